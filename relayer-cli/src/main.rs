@@ -1,0 +1,3 @@
+//! The `relayer` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Relayer's attribute and derives. Depend on `relayer-runtime`, which exports them.

@@ -1,0 +1,1 @@
+{claim}('<consumer>', '<id>', '<retention> ms', '<wait>')

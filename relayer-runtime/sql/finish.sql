@@ -1,0 +1,1 @@
+select {finish}($1, $2, $3)

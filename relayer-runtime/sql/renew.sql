@@ -1,0 +1,1 @@
+select seq, lease from {renew}($1, $2, $3, $4)

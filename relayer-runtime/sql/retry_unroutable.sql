@@ -1,0 +1,1 @@
+select where {retry_unroutable}($1, $2)

@@ -1,0 +1,1 @@
+select {set_aside}($1, $2, $3)

@@ -1,0 +1,3 @@
+-- The start time tells this transaction from a later one under the same process id.
+select case when $3 then pg_terminate_backend(pid) else pg_cancel_backend(pid) end
+from pg_stat_activity where pid = $1 and xact_start = $2::text::timestamptz

@@ -1,0 +1,1 @@
+//! A map of the system, from its declarations alone.

@@ -1,0 +1,204 @@
+use std::sync::Arc;
+
+use sqlx::postgres::PgBindIterExt;
+use sqlx::{PgConnection, Row};
+use uuid::Uuid;
+
+use super::options::Due;
+use super::{Outbox, SendOptions};
+use crate::error::SendError;
+use crate::message::{Delivery, Envelope, header};
+use crate::store::{Handoff, RowRef, Store, sql_file};
+use crate::telemetry::trace;
+
+/// A foreign id or trace header past this size is not passed on, so that it cannot fail a send.
+const MAX_INHERITED_BYTES: usize = 512;
+
+/// The messages that one transaction has sent and not yet written.
+pub(crate) struct Sends {
+    outbox: Arc<Outbox>,
+    cause: Option<Delivery>,
+    buffer: Vec<Outgoing>,
+    bytes: usize,
+}
+
+struct Outgoing {
+    id: Uuid,
+    envelope: Envelope,
+    due: Due,
+    route: &'static str,
+}
+
+/// What to do with written rows once their transaction has committed.
+pub(crate) struct Written {
+    store: Arc<Store>,
+    hints: Vec<String>,
+    handed: Option<Handed>,
+}
+
+struct Handed {
+    dispatcher: Arc<dyn Handoff>,
+    rows: Vec<(RowRef, Envelope)>,
+}
+
+impl Sends {
+    pub(crate) fn new(outbox: Arc<Outbox>, cause: Option<Delivery>) -> Self {
+        Self { outbox, cause, buffer: Vec::new(), bytes: 0 }
+    }
+
+    pub(crate) fn push(&mut self, mut envelope: Envelope, options: SendOptions) -> Result<Uuid, SendError> {
+        let (id, due) =
+            self.complete(&mut envelope, options).map_err(|reason| SendError::new(&envelope.message_type, reason))?;
+        self.bytes += envelope.size();
+        let route = self.route(&envelope);
+        self.buffer.push(Outgoing { id, envelope, due, route });
+        Ok(id)
+    }
+
+    /// Fills in the id and headers, and checks all that can be checked without the broker.
+    fn complete(&self, envelope: &mut Envelope, options: SendOptions) -> Result<(Uuid, Due), String> {
+        let sending = &self.outbox.sending;
+        let id = options.message_id()?;
+        envelope.id = Some(id.to_string());
+        if let Some(source) = &sending.source {
+            envelope.headers.insert(header::SOURCE, source);
+        }
+        if let Some(cause) = &self.cause {
+            inherit(cause, envelope);
+        }
+        trace::create(envelope);
+        let due = options.apply(envelope)?;
+
+        sending.limits.check_name(&envelope.message_type)?;
+        sending.limits.check(envelope)?;
+        if envelope.key.as_ref().is_some_and(|key| key.contains('\0')) {
+            return Err("the key holds a NUL character".into());
+        }
+        if self.bytes + envelope.size() > sending.limits.sends {
+            return Err(format!("one transaction may send at most {} bytes", sending.limits.sends));
+        }
+        if let Some(routes) = sending.routes.get() {
+            routes.transport_of(&envelope.message_type).transport.check(envelope)?;
+        }
+        Ok((id, due))
+    }
+
+    fn route(&self, envelope: &Envelope) -> &'static str {
+        let Outbox { store, sending, dispatch } = &*self.outbox;
+        let routes = sending
+            .routes
+            .get()
+            .filter(|routes| *dispatch && routes.transport_of(&envelope.message_type).is_queue_in(store));
+        match routes {
+            Some(routes) if routes.droppable.contains(&*envelope.message_type) => "queue_or_drop",
+            Some(_) => "queue",
+            None => "outbox",
+        }
+    }
+
+    /// Takes back buffered sends that are scheduled under this id.
+    pub(crate) fn cancel(&mut self, id: Uuid) -> bool {
+        let cancelled = self.buffer.extract_if(.., |send| send.id == id && send.due != Due::Now);
+        let bytes: usize = cancelled.map(|send| send.envelope.size()).sum();
+        self.bytes -= bytes;
+        bytes > 0
+    }
+
+    /// Writes all sends with one bound statement.
+    ///
+    /// `ours` says that Relayer began the transaction. The statement then fails in any other, and
+    /// the commit will be seen, so rows can be leased to the dispatcher in advance.
+    pub(crate) async fn write(mut self, conn: &mut PgConnection, ours: bool) -> sqlx::Result<Option<Written>> {
+        if self.buffer.is_empty() {
+            return Ok(None);
+        }
+        let store = self.outbox.store.clone();
+        let handoff = if ours && self.outbox.dispatch { self.hand_over(&store) } else { None };
+        let lease = fastrand::i64(..);
+        let sends = || self.buffer.iter();
+        let written = sqlx::query(store.send_sql.clone())
+            .bind(ours)
+            .bind(lease)
+            .bind(handoff.as_ref().map(|(_, seconds)| *seconds))
+            .bind(sends().map(|send| send.id).bind_iter())
+            .bind(sends().map(|send| &*send.envelope.message_type).bind_iter())
+            .bind(sends().map(|send| send.envelope.key.as_deref()).bind_iter())
+            .bind(sends().map(|send| send.envelope.headers.to_json()).bind_iter())
+            .bind(sends().map(|send| &*send.envelope.body).bind_iter())
+            .bind(sends().map(|send| send.route).bind_iter())
+            .bind(sends().map(|send| if let Due::After(seconds) = send.due { Some(seconds) } else { None }).bind_iter())
+            .bind(sends().map(|send| if let Due::At(seconds) = send.due { Some(seconds) } else { None }).bind_iter())
+            .fetch_one(conn)
+            .await?;
+
+        let handed = match handoff {
+            None => None,
+            Some((dispatcher, _)) => {
+                let sends = self.buffer.into_iter().filter(|send| send.route == "hand");
+                let rows = sends.zip(written.try_get::<Vec<i64>, _>(1)?);
+                let rows = rows.map(|(send, seq)| (RowRef { inbox_id: send.id, seq, lease }, send.envelope));
+                Some(Handed { dispatcher, rows: rows.collect() })
+            }
+        };
+        Ok(Some(Written { store, hints: written.try_get(0)?, handed }))
+    }
+
+    /// Marks due, unordered sends for direct dispatch, if a dispatcher here has room for them.
+    fn hand_over(&mut self, store: &Store) -> Option<(Arc<dyn Handoff>, f64)> {
+        let is_direct = |send: &Outgoing| send.route == "outbox" && send.due == Due::Now && send.envelope.key.is_none();
+        let count = self.buffer.iter().filter(|send| is_direct(send)).count();
+        let dispatcher = if count > 0 { store.handoff.read().clone()? } else { return None };
+        let lease = dispatcher.offer(count, self.bytes)?;
+        self.buffer.iter_mut().filter(|send| is_direct(send)).for_each(|send| send.route = "hand");
+        Some((dispatcher, lease.as_secs_f64()))
+    }
+}
+
+impl Written {
+    pub(crate) fn committed(self) {
+        if let Some(Handed { dispatcher, rows }) = self.handed {
+            dispatcher.take(rows);
+        }
+        self.store.announce(self.hints);
+    }
+
+    /// For a caller's own transaction, whose commit cannot be seen. Most end soon.
+    pub(crate) fn may_commit_soon(self) {
+        if self.hints.is_empty() {
+            return;
+        }
+        tokio::spawn(async move {
+            for milliseconds in [2, 10, 50] {
+                tokio::time::sleep(std::time::Duration::from_millis(milliseconds)).await;
+                self.store.announce(self.hints.iter().cloned());
+            }
+        });
+    }
+}
+
+/// Passes on the conversation, and the trace too in case this process records none.
+fn inherit(cause: &Delivery, envelope: &mut Envelope) {
+    let own_id = cause.id().to_string();
+    let inherited = [
+        (header::CAUSATION_ID, cause.raw_id(), Some(&*own_id)),
+        (header::CORRELATION_ID, cause.correlation_id(), Some(&*own_id)),
+        (header::TRACEPARENT, cause.header(header::TRACEPARENT), None),
+        (header::TRACESTATE, cause.header(header::TRACESTATE), None),
+    ];
+    for (name, value, otherwise) in inherited {
+        let usable =
+            |value: &&str| (1..=MAX_INHERITED_BYTES).contains(&value.len()) && !value.contains(char::is_control);
+        if let Some(value) = value.filter(usable).or(otherwise) {
+            envelope.headers.insert(name, value);
+        }
+    }
+}
+
+/// Deletes the scheduled rows of this id that no dispatcher has taken yet.
+pub(crate) async fn cancel(conn: &mut PgConnection, outboxes: &[Arc<Outbox>], id: Uuid) -> sqlx::Result<bool> {
+    let mut cancelled = 0;
+    for outbox in outboxes {
+        cancelled += outbox.store.query(sql_file!("cancel")).bind(id).execute(&mut *conn).await?.rows_affected();
+    }
+    Ok(cancelled > 0)
+}

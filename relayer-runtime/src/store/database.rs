@@ -1,0 +1,201 @@
+use std::error::Error;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sqlx::error::DatabaseError;
+use sqlx::pool::PoolConnection;
+use sqlx::postgres::PgRow;
+use sqlx::{Connection, Executor, PgConnection, PgPool, Postgres, Row};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{Query, sql_file};
+
+/// Connections for leases, settlement and dispatch, which must not wait behind slow handlers.
+const CONTROL_CONNECTIONS: usize = 3;
+/// A control connection that rested longer is pinged before use.
+const TRUSTED_REST: Duration = Duration::from_secs(2);
+const OLDEST_SERVER: i32 = 13_00_00;
+
+/// One pool of the user's, and Relayer's own few connections beside it.
+pub(crate) struct Database {
+    pub(crate) pool: PgPool,
+    pub(crate) network_timeout: Duration,
+    pub(crate) behind_pooler: bool,
+    /// Whether the server's default isolation is stricter than the row functions can work under.
+    strict_isolation: AtomicBool,
+    control_permits: Semaphore,
+    control: Mutex<Vec<(PgConnection, Instant)>>,
+    /// Keeps consumers of default concurrency from taking the whole pool.
+    default_share: Arc<Semaphore>,
+    waiting_workers: AtomicUsize,
+}
+
+/// A worker's claim on the consumers' share of the pool.
+pub(crate) type Permit = Option<OwnedSemaphorePermit>;
+
+impl Database {
+    pub(crate) fn new(pool: PgPool, network_timeout: Duration, behind_pooler: bool) -> Arc<Self> {
+        Arc::new(Self {
+            default_share: Arc::new(Semaphore::new(default_concurrency(&pool))),
+            pool,
+            network_timeout,
+            behind_pooler,
+            strict_isolation: AtomicBool::new(false),
+            control_permits: Semaphore::new(CONTROL_CONNECTIONS),
+            control: Mutex::default(),
+            waiting_workers: AtomicUsize::new(0),
+        })
+    }
+
+    pub(crate) fn default_concurrency(&self) -> usize {
+        default_concurrency(&self.pool)
+    }
+
+    /// Says why attempts could not run safely on this pool.
+    pub(crate) async fn vet(&self) -> Result<(), String> {
+        let facts = async {
+            let mut conn = self.pool.acquire().await?;
+            let begun = conn.is_in_transaction();
+            Ok::<_, sqlx::Error>((begun, conn.fetch_one(sql_file!("vet")).await?))
+        };
+        let (begun, facts) =
+            facts.await.map_err(|error| format!("the server cannot be used as PostgreSQL: {error}"))?;
+        let text = |column| facts.try_get::<String, _>(column).unwrap_or_default();
+        let version = text("version");
+        let forks = ["CockroachDB", "-YB-", "Redshift", "CrateDB", "Materialize", "RisingWave"];
+        if !version.starts_with("PostgreSQL ") || forks.iter().any(|fork| version.contains(fork)) {
+            Err(format!("the server is not PostgreSQL ({version:?}): connect to PostgreSQL 13 or later"))
+        } else if text("version_number").parse().unwrap_or(0) < OLDEST_SERVER {
+            Err(format!("the server is too old ({version:?}): upgrade to PostgreSQL 13 or later"))
+        } else if text("read_only") != "off" {
+            Err("the server or session is read-only: connect to the primary, with writes allowed".into())
+        } else if begun || text("in_transaction") != "false" {
+            Err("the pool's connections arrive inside a transaction: remove the `BEGIN` from the pool's hooks".into())
+        } else if !["UTF8", "SQL_ASCII"].contains(&&*text("encoding")) {
+            Err(format!("the database's encoding is {}, which cannot hold every header: use UTF8", text("encoding")))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether two pools lead to one database. Copies share their ids, but not their locks.
+    pub(crate) async fn is_same_as(&self, other: &Self) -> sqlx::Result<bool> {
+        let key = fastrand::i64(..);
+        let mut holder = self.pool.begin().await?;
+        sqlx::query(sql_file!("try_lock")).bind(key).execute(&mut *holder).await?;
+        let free: bool = other.fetch_one(sqlx::query(sql_file!("try_lock")).bind(key)).await?.try_get(0)?;
+        holder.commit().await?;
+        Ok(!free)
+    }
+
+    /// A connection of the user's pool, for a worker.
+    pub(crate) async fn acquire(&self, within_share: bool) -> sqlx::Result<(PoolConnection<Postgres>, Permit)> {
+        struct Waiting<'a>(&'a AtomicUsize);
+        impl Drop for Waiting<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Relaxed);
+            }
+        }
+        self.waiting_workers.fetch_add(1, Relaxed);
+        let _waiting = Waiting(&self.waiting_workers);
+        let permit = if within_share { self.default_share.clone().acquire_owned().await.ok() } else { None };
+        loop {
+            // The pool pings an idle connection with no deadline but its own, which is long.
+            match tokio::time::timeout(self.network_timeout, self.pool.acquire()).await {
+                Ok(Ok(conn)) => return Ok((conn, permit)),
+                // A pool that is only busy is no outage.
+                Ok(Err(sqlx::Error::PoolTimedOut)) | Err(_) if self.is_exhausted() => {}
+                Ok(Err(error)) => return Err(error),
+                Err(_) => return Err(timed_out(self.network_timeout)),
+            }
+        }
+    }
+
+    fn is_exhausted(&self) -> bool {
+        self.pool.num_idle() == 0 && self.pool.size() >= self.pool.options().get_max_connections()
+    }
+
+    /// Whether a worker waits for a connection that another worker may be holding.
+    pub(crate) fn is_contended(&self) -> bool {
+        self.waiting_workers.load(Relaxed) > 0 && (self.default_share.available_permits() == 0 || self.is_exhausted())
+    }
+
+    /// A pool of one connection with the user's current options and hooks.
+    pub(crate) fn side_pool(&self) -> PgPool {
+        let options = self.pool.options().clone().min_connections(0).max_connections(1);
+        options.max_lifetime(None).idle_timeout(None).connect_lazy_with((*self.pool.connect_options()).clone())
+    }
+
+    /// Runs one statement on a control connection, under READ COMMITTED and a deadline.
+    pub(crate) async fn fetch(&self, query: Query<'_>) -> sqlx::Result<Vec<PgRow>> {
+        self.fetch_within(self.network_timeout, query).await
+    }
+
+    pub(crate) async fn fetch_one(&self, query: Query<'_>) -> sqlx::Result<PgRow> {
+        self.fetch(query).await?.pop().ok_or(sqlx::Error::RowNotFound)
+    }
+
+    pub(crate) async fn fetch_within(&self, limit: Duration, query: Query<'_>) -> sqlx::Result<Vec<PgRow>> {
+        let _permit = self.control_permits.acquire().await;
+        let result = within(limit, async {
+            let mut conn = self.control_connection().await?;
+            let rows = if self.behind_pooler || self.strict_isolation.load(Relaxed) {
+                let mut tx = conn.begin_with(sql_file!("begin_control")).await?;
+                let rows = query.fetch_all(&mut *tx).await?;
+                tx.commit().await?;
+                rows
+            } else {
+                query.fetch_all(&mut conn).await?
+            };
+            conn.shrink_buffers();
+            self.control.lock().push((conn, Instant::now()));
+            Ok(rows)
+        });
+        // Whatever broke one connection has most likely broken the idle ones too.
+        result.await.inspect_err(|_| self.control.lock().clear())
+    }
+
+    async fn control_connection(&self) -> sqlx::Result<PgConnection> {
+        let idle = self.control.lock().pop();
+        if let Some((mut conn, since)) = idle
+            && (since.elapsed() < TRUSTED_REST || conn.ping().await.is_ok())
+        {
+            return Ok(conn);
+        }
+        let mut conn = self.side_pool().acquire().await?.detach();
+        let isolation: String = conn.fetch_one("show default_transaction_isolation").await?.try_get(0)?;
+        self.strict_isolation.store(isolation != "read committed", Relaxed);
+        Ok(conn)
+    }
+
+    /// Closes the control connections. The pool is the user's to close.
+    pub(crate) async fn close(&self) {
+        let idle = std::mem::take(&mut *self.control.lock());
+        for (conn, _) in idle {
+            let _ = within(self.network_timeout, conn.close()).await;
+        }
+    }
+}
+
+/// Three quarters of the pool, so that the app's own queries still get connections.
+fn default_concurrency(pool: &PgPool) -> usize {
+    (pool.options().get_max_connections() as usize * 3 / 4).max(1)
+}
+
+/// Gives up on a connection that has gone silent.
+pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(timed_out(limit)))
+}
+
+fn timed_out(limit: Duration) -> sqlx::Error {
+    io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {limit:?}")).into()
+}
+
+/// The SQLSTATE of the first server error among `error` and its sources.
+pub(crate) fn sqlstate(error: &(dyn Error + 'static)) -> Option<String> {
+    let server_error = crate::text::chain(error).find_map(|error| error.downcast_ref::<Box<dyn DatabaseError>>())?;
+    server_error.code().map(Into::into)
+}

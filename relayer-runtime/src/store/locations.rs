@@ -1,0 +1,50 @@
+//! The record of a context's other tables, which lets a restart find what a reload left behind.
+
+use relayer_migrations::Location;
+use sqlx::Row;
+use sqlx::postgres::PgRow;
+
+use super::{Store, sql_file};
+use crate::error::Error;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Holds the queue and the dead letters in place of the tables that name it.
+    Home,
+    /// Is drained, and has its inbox cleaned.
+    Outbox,
+    /// Has its inbox cleaned.
+    Inbox,
+}
+
+impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Home => "home",
+            Self::Outbox => "outbox",
+            Self::Inbox => "inbox",
+        }
+    }
+}
+
+impl Store {
+    pub(crate) async fn record(&self, role: Role, other: &Location) -> sqlx::Result<()> {
+        let insert =
+            self.query(sql_file!("record_location")).bind(role.name()).bind(other.schema()).bind(other.prefix());
+        self.database.fetch(insert).await.map(drop)
+    }
+
+    /// The recorded locations of a role whose tables still exist.
+    pub(crate) async fn recorded(&self, role: Role) -> Result<Vec<Location>, Error> {
+        self.database.fetch(self.query(sql_file!("locations")).bind(role.name())).await?.iter().map(location).collect()
+    }
+
+    /// Where the queue and the dead letters are for a context that is configured with these tables.
+    pub(crate) async fn home(&self) -> Result<Location, Error> {
+        Ok(self.recorded(Role::Home).await?.pop().unwrap_or_else(|| self.location.clone()))
+    }
+}
+
+fn location(row: &PgRow) -> Result<Location, Error> {
+    Ok(Location::new(row.try_get(0)?, row.try_get(1)?)?)
+}

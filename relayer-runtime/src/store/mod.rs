@@ -1,0 +1,70 @@
+//! Relayer's own tables, and the connections that it reaches them through.
+
+mod database;
+mod hints;
+mod locations;
+mod rows;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use database::{Database, Permit, sqlstate, within};
+pub(crate) use hints::{Hints, LaneSignal};
+pub(crate) use locations::Role;
+use parking_lot::RwLock;
+use relayer_migrations::Location;
+pub use rows::FailedAttempt;
+pub(crate) use rows::{Burial, LeasedRow, NewRow, PutBack, RowRef, Tally, envelope_of, history_of};
+use sqlx::{AssertSqlSafe, SqlSafeStr, SqlStr};
+
+use crate::message::Envelope;
+
+/// The lane of outbox rows. Every other lane is a consumer's name.
+pub(crate) const OUTBOX: &str = "";
+
+/// One set of tables in one database.
+pub(crate) struct Store {
+    pub(crate) database: Arc<Database>,
+    pub(crate) location: Location,
+    pub(crate) hints: Hints,
+    /// The dispatcher of this outbox, while one runs in this process.
+    pub(crate) handoff: RwLock<Option<Arc<dyn Handoff>>>,
+    /// Rendered once, because every sending transaction runs it.
+    pub(crate) send_sql: SqlStr,
+}
+
+impl Store {
+    pub(crate) fn new(database: Arc<Database>, location: Location) -> Arc<Self> {
+        let send_sql: Arc<str> = location.render(sql_file!("send")).into();
+        let send_sql = AssertSqlSafe(send_sql).into_sql_str();
+        Arc::new(Self { database, hints: Hints::new(&location), handoff: RwLock::default(), location, send_sql })
+    }
+
+    pub(crate) fn query(&self, template: &str) -> Query<'static> {
+        query_at(&self.location, template)
+    }
+}
+
+/// Takes outbox rows that were leased as they were written, so that nothing is read back.
+pub(crate) trait Handoff: Send + Sync {
+    /// The lease to write such rows with, or `None` if there is no room for them.
+    fn offer(&self, rows: usize, bytes: usize) -> Option<Duration>;
+
+    fn take(self: Arc<Self>, rows: Vec<(RowRef, Envelope)>);
+}
+
+pub(crate) type Query<'q> = sqlx::query::Query<'q, sqlx::Postgres, sqlx::postgres::PgArguments>;
+
+/// A statement on the tables at `location`, whose names are validated and quoted.
+pub(crate) fn query_at(location: &Location, template: &str) -> Query<'static> {
+    sqlx::query(AssertSqlSafe(location.render(template)))
+}
+
+/// The text of `sql/NAME.sql`.
+macro_rules! sql_file {
+    ($name:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/sql/", $name, ".sql"))
+    };
+}
+pub(crate) use sql_file;

@@ -1,0 +1,286 @@
+//! The one leased-rows mechanism: rows fall due, are leased with a token, and are deleted or put
+//! back. The statements call functions of the schema, which hold the logic.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use sqlx::Row;
+use sqlx::postgres::{PgBindIterExt, PgRow};
+use sqlx::types::Json;
+use uuid::Uuid;
+
+use super::{Query, Store, sql_file};
+use crate::message::{Envelope, Headers};
+
+/// Keeps a due time inside PostgreSQL's range.
+const LONGEST_DELAY: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
+const KEPT_FAILURES: usize = 20;
+
+/// A row, and the token of its lease. Under a stale token, nothing changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RowRef {
+    pub(crate) inbox_id: Uuid,
+    pub(crate) seq: i64,
+    pub(crate) lease: i64,
+}
+
+/// One entry of a message's attempt history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FailedAttempt {
+    /// The attempt's number, from 1. It starts again after a replay.
+    pub attempt: u32,
+    /// When it failed, in RFC 3339.
+    pub at: String,
+    /// Why it failed.
+    pub error: String,
+}
+
+/// The attempts that a message has spent.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) attempts: u32,
+    pub(crate) history: Vec<FailedAttempt>,
+}
+
+impl Tally {
+    /// Spends an attempt. The history keeps the first failure and the latest ones.
+    pub(crate) fn spend(&mut self, error: String) {
+        self.attempts = self.attempts.saturating_add(1);
+        if self.history.len() >= KEPT_FAILURES {
+            self.history.remove(1);
+        }
+        let at = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        self.history.push(FailedAttempt { attempt: self.attempts, at, error });
+    }
+
+    fn attempts_column(&self) -> i32 {
+        self.attempts.try_into().unwrap_or(i32::MAX)
+    }
+
+    fn last_error(&self) -> Option<&str> {
+        self.history.last().map(|failure| &*failure.error)
+    }
+
+    fn history_json(&self) -> String {
+        serde_json::to_string(&self.history).expect("numbers and strings are valid JSON")
+    }
+}
+
+pub(crate) struct LeasedRow {
+    pub(crate) row: RowRef,
+    pub(crate) envelope: Envelope,
+    pub(crate) tally: Tally,
+    pub(crate) is_head: bool,
+    pub(crate) awaited_subscriber: bool,
+    pub(crate) abandoned: u32,
+    pub(crate) crashes: u32,
+    /// How long ago the row was written, or fell due if it was scheduled.
+    pub(crate) age: Duration,
+    /// The latest due time in its batch, in microseconds since 1970.
+    pub(crate) batch_due: i64,
+}
+
+pub(crate) struct PutBack<'a> {
+    pub(crate) row: RowRef,
+    pub(crate) delay: Duration,
+    pub(crate) identity: Option<Uuid>,
+    pub(crate) tally: Option<&'a Tally>,
+    /// The message was worked on and the process lives, which clears it of suspicion.
+    pub(crate) survived: bool,
+}
+
+/// A broker's delivery that becomes a row.
+pub(crate) struct NewRow<'a> {
+    pub(crate) identity: Uuid,
+    pub(crate) envelope: &'a Envelope,
+    pub(crate) tally: &'a Tally,
+    pub(crate) delay: Duration,
+    pub(crate) in_line: bool,
+    pub(crate) abandoned: bool,
+}
+
+pub(crate) struct Burial<'a> {
+    pub(crate) row: Option<RowRef>,
+    pub(crate) identity: Uuid,
+    pub(crate) envelope: &'a Envelope,
+    pub(crate) tally: &'a Tally,
+}
+
+impl Store {
+    /// Leases due rows, oldest first. Rows that fell due before `from` are passed over.
+    pub(crate) async fn lease(
+        &self,
+        lane: &str,
+        from: i64,
+        rows: usize,
+        bytes: usize,
+        duration: Duration,
+    ) -> sqlx::Result<Vec<LeasedRow>> {
+        let token = fastrand::i64(..);
+        let query = self.query(sql_file!("lease")).bind(lane).bind(from).bind(rows as i32).bind(bytes as i64);
+        let leased = self.database.fetch(query.bind(token).bind(seconds(duration))).await?;
+        leased.iter().map(|row| leased_row(row, token)).collect()
+    }
+
+    /// Extends leases, and returns the sequence numbers and tokens of those still held.
+    pub(crate) async fn renew(&self, rows: &[RowRef], duration: Duration) -> sqlx::Result<Vec<(i64, i64)>> {
+        let query = bind_refs(self.query(sql_file!("renew")), rows).bind(seconds(duration));
+        self.database.fetch(query).await?.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+    }
+
+    /// Deletes rows that are in no line.
+    pub(crate) async fn finish(&self, rows: &[RowRef]) -> sqlx::Result<()> {
+        self.run_unless_empty(rows, || bind_refs(self.query(sql_file!("finish")), rows)).await
+    }
+
+    /// Deletes finished heads, admits arrivals to their lines, and returns how many it admitted.
+    pub(crate) async fn advance(&self, lane: &str, finished: &[RowRef], admit: usize) -> sqlx::Result<usize> {
+        let query = bind_refs(self.query(sql_file!("advance")).bind(lane), finished).bind(admit as i32);
+        Ok(self.database.fetch_one(query).await?.try_get::<i32, _>(0)? as usize)
+    }
+
+    pub(crate) async fn put_back(&self, rows: &[PutBack<'_>]) -> sqlx::Result<()> {
+        let query = || {
+            bind_refs(self.query(sql_file!("put_back")), &rows.iter().map(|put| put.row).collect::<Vec<_>>())
+                .bind(rows.iter().map(|put| seconds(put.delay)).bind_iter())
+                .bind(rows.iter().map(|put| put.identity).bind_iter())
+                .bind(rows.iter().map(|put| put.tally.map(Tally::attempts_column)).bind_iter())
+                .bind(rows.iter().map(|put| put.tally.and_then(Tally::last_error)).bind_iter())
+                .bind(rows.iter().map(|put| put.tally.map(Tally::history_json)).bind_iter())
+                .bind(rows.iter().map(|put| put.survived).bind_iter())
+        };
+        self.run_unless_empty(rows, query).await
+    }
+
+    /// Keeps outbox rows until their type has a subscriber.
+    pub(crate) async fn set_aside(&self, rows: &[RowRef]) -> sqlx::Result<()> {
+        self.run_unless_empty(rows, || bind_refs(self.query(sql_file!("set_aside")), rows)).await
+    }
+
+    /// Makes up to `limit` set-aside rows due again, for each of `types` or else for every type.
+    pub(crate) async fn retry_unroutable(&self, types: Option<&[String]>, limit: i32) -> sqlx::Result<()> {
+        let tried = self.database.fetch(self.query(sql_file!("retry_unroutable")).bind(types).bind(limit)).await?;
+        if !tried.is_empty() {
+            self.hints.hear(">");
+        }
+        Ok(())
+    }
+
+    /// Counts a crash in advance, because after one there is nobody left to count it.
+    pub(crate) async fn presume_crash(&self, row: RowRef) -> sqlx::Result<()> {
+        let query = self.query(sql_file!("presume_crash")).bind(row.inbox_id).bind(row.seq).bind(row.lease);
+        self.database.fetch(query).await.map(drop)
+    }
+
+    /// Writes a broker's deliveries into a consumer's lane, in the order given.
+    pub(crate) async fn insert(self: &Arc<Self>, lane: &str, rows: &[NewRow<'_>]) -> sqlx::Result<()> {
+        let query = || {
+            let query =
+                self.query(sql_file!("insert")).bind(lane).bind(rows.iter().map(|row| row.identity).bind_iter());
+            bind_envelopes(query, &rows.iter().map(|row| row.envelope).collect::<Vec<_>>())
+                .bind(rows.iter().map(|row| row.tally.attempts_column()).bind_iter())
+                .bind(rows.iter().map(|row| row.tally.last_error()).bind_iter())
+                .bind(rows.iter().map(|row| row.tally.last_error().map(|_| row.tally.history_json())).bind_iter())
+                .bind(rows.iter().map(|row| seconds(row.delay)).bind_iter())
+                .bind(rows.iter().map(|row| row.in_line).bind_iter())
+                .bind(rows.iter().map(|row| row.abandoned).bind_iter())
+        };
+        self.run_unless_empty(rows, query).await?;
+        let kind = |row: &NewRow<'_>| {
+            if row.in_line {
+                '+'
+            } else if row.delay.is_zero() {
+                '>'
+            } else {
+                '@'
+            }
+        };
+        let kinds = ['+', '>', '@'].into_iter().filter(|wanted| rows.iter().any(|row| kind(row) == *wanted));
+        self.announce(kinds.map(|kind| format!("{kind}{lane}")));
+        Ok(())
+    }
+
+    /// Writes dead letters, and deletes the rows that they replace.
+    pub(crate) async fn bury(&self, lane: &str, block_keys: bool, letters: &[Burial<'_>]) -> sqlx::Result<()> {
+        let query = || {
+            let query = self.query(sql_file!("bury")).bind(lane).bind(block_keys);
+            let query = query
+                .bind(letters.iter().map(|letter| letter.row.map(|row| row.inbox_id)).bind_iter())
+                .bind(letters.iter().map(|letter| letter.row.map(|row| row.seq)).bind_iter())
+                .bind(letters.iter().map(|letter| letter.row.map(|row| row.lease)).bind_iter())
+                .bind(letters.iter().map(|letter| letter.identity).bind_iter());
+            bind_envelopes(query, &letters.iter().map(|letter| letter.envelope).collect::<Vec<_>>())
+                .bind(letters.iter().map(|letter| letter.tally.attempts_column()).bind_iter())
+                .bind(letters.iter().map(|letter| letter.tally.last_error().unwrap_or_default()).bind_iter())
+                .bind(letters.iter().map(|letter| letter.tally.history_json()).bind_iter())
+        };
+        self.run_unless_empty(letters, query).await
+    }
+
+    /// Copies messages to their subscribers in this store's queue. Says which had any.
+    pub(crate) async fn fan_out(self: &Arc<Self>, batch: &[&Envelope]) -> sqlx::Result<Vec<bool>> {
+        let ids = batch.iter().map(|envelope| envelope.uuid().unwrap_or_default());
+        let query = bind_envelopes(self.query(sql_file!("fan_out")).bind(ids.bind_iter()), batch);
+        let copies = self.database.fetch(query).await?;
+        let copies: Vec<Option<Vec<String>>> = copies.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?;
+        let routed = copies.iter().map(Option::is_some).collect();
+        self.announce(copies.into_iter().flatten().flatten().collect::<std::collections::BTreeSet<_>>());
+        Ok(routed)
+    }
+
+    async fn run_unless_empty<T>(&self, rows: &[T], query: impl FnOnce() -> Query<'static>) -> sqlx::Result<()> {
+        if rows.is_empty() { Ok(()) } else { self.database.fetch(query()).await.map(drop) }
+    }
+}
+
+fn seconds(duration: Duration) -> f64 {
+    duration.min(LONGEST_DELAY).as_secs_f64()
+}
+
+fn bind_refs<'q>(query: Query<'q>, rows: &[RowRef]) -> Query<'q> {
+    query
+        .bind(rows.iter().map(|row| row.inbox_id).bind_iter())
+        .bind(rows.iter().map(|row| row.seq).bind_iter())
+        .bind(rows.iter().map(|row| row.lease).bind_iter())
+}
+
+fn bind_envelopes<'q>(query: Query<'q>, envelopes: &[&Envelope]) -> Query<'q> {
+    query
+        .bind(envelopes.iter().map(|envelope| envelope.id.as_deref()).bind_iter())
+        .bind(envelopes.iter().map(|envelope| &*envelope.message_type).bind_iter())
+        .bind(envelopes.iter().map(|envelope| envelope.key.as_deref()).bind_iter())
+        .bind(envelopes.iter().map(|envelope| envelope.headers.to_json()).bind_iter())
+        .bind(envelopes.iter().map(|envelope| &*envelope.body).bind_iter())
+}
+
+fn leased_row(row: &PgRow, lease: i64) -> sqlx::Result<LeasedRow> {
+    let count = |column| row.try_get::<i32, _>(column).map(i32::unsigned_abs);
+    Ok(LeasedRow {
+        row: RowRef { inbox_id: row.try_get("inbox_id")?, seq: row.try_get("seq")?, lease },
+        envelope: envelope_of(row)?,
+        tally: Tally { attempts: count("attempts")?, history: history_of(row) },
+        is_head: row.try_get("is_head")?,
+        awaited_subscriber: row.try_get("awaited_subscriber")?,
+        abandoned: count("abandoned")?,
+        crashes: count("crashes")?,
+        age: Duration::try_from_secs_f64(row.try_get("age")?).unwrap_or_default(),
+        batch_due: row.try_get("batch_due")?,
+    })
+}
+
+/// A row that was edited by hand into another shape must not fail its whole batch.
+pub(crate) fn history_of(row: &PgRow) -> Vec<FailedAttempt> {
+    row.try_get::<Option<Json<_>>, _>("history").ok().flatten().map(|json| json.0).unwrap_or_default()
+}
+
+pub(crate) fn envelope_of(row: &PgRow) -> sqlx::Result<Envelope> {
+    Ok(Envelope {
+        id: row.try_get("message_id")?,
+        message_type: row.try_get("message_type")?,
+        key: row.try_get("key")?,
+        headers: row.try_get::<Json<Headers>, _>("headers").map(|json| json.0).unwrap_or_default(),
+        body: row.try_get::<Vec<u8>, _>("body")?.into(),
+    })
+}

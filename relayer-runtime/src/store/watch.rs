@@ -1,0 +1,57 @@
+//! Finds work for a store's lanes: by polling, which is sure, and by listening, which is quick.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use sqlx::postgres::PgListener;
+use sqlx::{Executor, Row};
+use tokio::time::{sleep, timeout};
+
+use super::{Store, sql_file, within};
+
+/// The least time between two polls, however densely rows fall due.
+const POLL_PACE: Duration = Duration::from_millis(20);
+
+impl Store {
+    /// One query covers all lanes. Wakes those with due rows, and then waits for the next poll.
+    pub(crate) async fn poll(&self, interval: Duration) -> sqlx::Result<()> {
+        let mut pause = interval;
+        let lanes = self.hints.watched_lanes();
+        for lane in self.database.fetch(self.query(sql_file!("poll")).bind(lanes)).await? {
+            let (oldest_due, arrivals): (Option<i64>, bool) = (lane.try_get(1)?, lane.try_get(2)?);
+            if let Some(seconds) = lane.try_get::<Option<f64>, _>(3)? {
+                pause = pause.min(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(pause));
+            }
+            if let Some(signal) = self.hints.signal(lane.try_get(0)?).filter(|_| arrivals || oldest_due.is_some()) {
+                let mut news = signal.news.lock();
+                news.arrivals |= arrivals;
+                news.oldest_due = oldest_due;
+                signal.wake.notify_one();
+            }
+        }
+        sleep(POLL_PACE).await;
+        let _ = timeout(pause.saturating_sub(POLL_PACE), self.hints.poll_now.notified()).await;
+        Ok(())
+    }
+
+    /// Hears other processes' hints until the connection fails or goes silent.
+    pub(crate) async fn listen(&self) -> sqlx::Result<Infallible> {
+        let deadline = self.database.network_timeout;
+        let mut listener = within(deadline, PgListener::connect_with(&self.database.side_pool())).await?;
+        listener.eager_reconnect(false);
+        within(deadline, listener.listen(&self.hints.channel)).await?;
+        // Rows may have come while nobody listened.
+        self.hints.poll_now.notify_one();
+        loop {
+            let Ok(heard) = timeout(deadline, listener.try_recv()).await else {
+                within(deadline, listener.execute("")).await?;
+                continue;
+            };
+            let notification = heard?.ok_or_else(|| std::io::Error::from(std::io::ErrorKind::ConnectionAborted))?;
+            let payload = notification.payload();
+            if let Some((_, hint)) = payload.split_once(' ').filter(|_| !payload.starts_with(&self.hints.sender)) {
+                self.hints.hear(hint);
+            }
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The test kit.
+
+mod database;
+
+pub use database::TestDatabase;
