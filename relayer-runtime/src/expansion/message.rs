@@ -1,0 +1,50 @@
+//! What `#[derive(Message)]` expands to.
+
+use std::fmt::Display;
+
+use bytes::Bytes;
+
+use crate::error::BoxError;
+use crate::message::Codec;
+
+/// The type of a field with `#[message(key)]`. `Kind` is inferred.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a message's key",
+    label = "has no text form",
+    note = "implement `Display` for it, or mark a field such as a `Uuid`, a `String`, a number or an `Option` of one"
+)]
+pub trait Key<Kind> {
+    /// The key as it goes on the wire.
+    fn text(&self) -> Option<String>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Display> Key<()> for T {
+    fn text(&self) -> Option<String> {
+        Some(self.to_string())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Display> Key<Option<()>> for Option<T> {
+    fn text(&self) -> Option<String> {
+        self.as_ref().map(T::to_string)
+    }
+}
+
+/// The codec of a message whose declaration is a compile error. It fits any type, and never runs.
+#[derive(Debug)]
+pub struct StubCodec;
+
+#[diagnostic::do_not_recommend]
+impl<M> Codec<M> for StubCodec {
+    const CONTENT_TYPE: &'static str = "";
+
+    fn encode(_: &M) -> Result<Bytes, BoxError> {
+        Err("the message has no codec".into())
+    }
+
+    fn decode(_: &Bytes) -> Result<M, BoxError> {
+        Err("the message has no codec".into())
+    }
+}
