@@ -1,1 +1,31 @@
--- What operators query by.
+-- Causes that differ only in their ids and numbers form one group.
+alter table {dead_letters} add column cause_group text collate "C" not null generated always as (
+    to_hex(hashtextextended(regexp_replace(left(cause, 400), '[[:alnum:]-]*[0-9][[:alnum:]-]*', '#', 'g'), 0))
+) stored;
+
+create index {.dead_letters_failed} on {dead_letters} (failed_at);
+
+-- Whether a row has one of the wanted ids. p_texts holds them as typed, and UUIDs as bare digits too.
+create function {has_id}(p_inbox_id uuid, p_message_id text, p_uuids uuid[], p_texts text[]) returns boolean
+language sql immutable parallel safe as $$
+    select p_inbox_id = any(p_uuids) or p_message_id = any(p_texts) or (
+        p_message_id <> p_inbox_id::text
+        and translate(replace(lower(p_message_id), 'urn:uuid:', ''), '- ' || chr(123) || chr(125), '') = any(p_texts)
+    )
+$$;
+
+-- Deletes all that a consumer has here, except for its dead letters and its inbox rows.
+create function {remove_consumer}(
+    p_name text, out known boolean, out deleted bigint, out letters bigint, out its_transports text[]
+) language plpgsql as $$
+begin
+    perform {lock_lines}(p_name);
+    delete from {subscriptions} where consumer = p_name;
+    known := found;
+    delete from {consumers} where name = p_name returning transports into its_transports;
+    known := known or found;
+    delete from {messages} where lane = p_name;
+    get diagnostics deleted = row_count;
+    known := known or deleted > 0;
+    select count(*) into letters from {dead_letters} where consumer = p_name;
+end $$;

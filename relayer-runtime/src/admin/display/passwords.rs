@@ -1,0 +1,70 @@
+const MASK: &str = "***";
+
+/// Replaces the password of each URL in `text`, and each value after `password=`, with `***`.
+pub fn mask_passwords(text: &str) -> String {
+    // Some JSON writers escape their slashes.
+    let text = mask_after(text, "://", url_password);
+    let text = mask_after(&text, r":\/\/", url_password);
+    ["password=", "passwd=", "pwd="].iter().fold(text, |text, name| mask_after(&text, name, parameter_value))
+}
+
+/// Masks what `secret` finds in each stretch of text that follows `marker`.
+fn mask_after(text: &str, marker: &str, secret: fn(&str) -> Option<(usize, usize)>) -> String {
+    let lower = text.to_ascii_lowercase();
+    let mut starts = lower.match_indices(marker).map(|(at, _)| at + marker.len()).peekable();
+    let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
+    while let Some(start) = starts.next() {
+        let stretch = &text[start..starts.peek().copied().unwrap_or(text.len())];
+        if let Some((from, to)) = secret(stretch).filter(|(from, to)| from < to) {
+            masked.extend([&text[copied..start + from], MASK]);
+            copied = start + to;
+        }
+    }
+    masked + &text[copied..]
+}
+
+/// People leave `@`, `/` and `#` unescaped in passwords, so one runs up to the last `@`.
+fn url_password(rest: &str) -> Option<(usize, usize)> {
+    let url = &rest[..rest.find(ends_word).unwrap_or(rest.len())];
+    let (user, after_user) = url.split_once(':')?;
+    let password = &after_user[..after_user.rfind('@')?];
+    let after_digits = password.trim_start_matches(|c: char| c.is_ascii_digit());
+    let is_port = after_digits.len() < password.len() && after_digits.starts_with(['/', '?']);
+    (!user.contains(['/', '[']) && !is_port).then_some((user.len() + 1, user.len() + 1 + password.len()))
+}
+
+fn parameter_value(rest: &str) -> Option<(usize, usize)> {
+    Some((0, rest.find(|c| ends_word(c) || c == '&').unwrap_or(rest.len())))
+}
+
+fn ends_word(c: char) -> bool {
+    c.is_whitespace() || c == '"'
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passwords_are_masked_however_they_are_written() {
+        for (text, masked) in [
+            ("no route to postgres://app:hunter2@db:5432/x now", "no route to postgres://app:***@db:5432/x now"),
+            ("redis://:p@s/s#w:d@cache", "redis://:***@cache"),
+            ("nats://a:one@x,nats://b:two@y", "nats://a:***@x,nats://b:***@y"),
+            ("postgres://db/x?user=app&Password=hunter2&ssl=1", "postgres://db/x?user=app&Password=***&ssl=1"),
+            (r#"{"url":"amqp:\/\/app:é1@mq","to":"a@b"}"#, r#"{"url":"amqp:\/\/app:***@mq","to":"a@b"}"#),
+            ("https://me:1234@host", "https://me:***@host"),
+        ] {
+            assert_eq!(mask_passwords(text), masked);
+        }
+    }
+
+    #[test]
+    fn urls_without_a_password_are_left_alone() {
+        for text in
+            ["http://api:8080/users/a@b.example", "https://x/a:b@c", "ssh://git@host", "http://[::1]/a@b", "://"]
+        {
+            assert_eq!(mask_passwords(text), text);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! How many rows wait, and for whom.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use sqlx::Row;
+use sqlx::postgres::PgRow;
+
+use super::Admin;
+use super::columns::{Columns, seconds};
+use crate::error::Error;
+use crate::store::{OUTBOX, Role, query_at, sql_file};
+
+/// From this many rows on, a count is used again for `REUSE` times as long as it took.
+const LARGE: u64 = 100_000;
+const REUSE: u32 = 50;
+
+/// What waits for one consumer, or in the outbox.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Backlog {
+    /// The consumer's name, or `None` for the outbox.
+    pub consumer: Option<String>,
+    /// The rows that are not scheduled for later.
+    pub waiting: u64,
+    /// How long the oldest of them has waited.
+    #[serde(rename = "oldest_seconds", serialize_with = "seconds")]
+    pub oldest: Option<Duration>,
+}
+
+/// Rows by what they wait for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// The rows that are neither scheduled nor unroutable. It includes `running` and `retrying`.
+    pub pending: u64,
+    /// The rows that a replica holds now.
+    pub running: u64,
+    /// The rows that have failed and will be tried again.
+    pub retrying: u64,
+    /// The outbox rows that are scheduled for later.
+    pub scheduled: u64,
+    /// The outbox rows whose type has no subscriber.
+    pub unroutable: u64,
+    /// How long the oldest row that is not scheduled has waited.
+    #[serde(rename = "oldest_seconds", serialize_with = "seconds")]
+    pub oldest: Option<Duration>,
+    /// How long it is until the next scheduled row falls due.
+    #[serde(rename = "next_due_seconds", serialize_with = "seconds")]
+    pub next_due: Option<Duration>,
+    /// Why one of the retrying rows last failed.
+    pub error: Option<String>,
+}
+
+/// The rows of one message type.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct TypeCounts {
+    /// The wire name.
+    pub message_type: String,
+    /// Its rows.
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+#[derive(Default)]
+pub(super) struct Lane {
+    pub(super) total: Counts,
+    by_type: BTreeMap<String, Counts>,
+}
+
+pub(super) struct Reusable {
+    until: Instant,
+    backlog: Vec<Backlog>,
+}
+
+impl Admin {
+    /// One entry for each consumer that has rows, and one for the outbox if it has any. Messages
+    /// that are still on a broker are not counted.
+    ///
+    /// It is meant for health probes and gauges. From 100,000 rows on, an answer is given again
+    /// for some seconds, so that counting takes no more than 2% of a connection's time.
+    pub async fn backlog(&self) -> Result<Vec<Backlog>, Error> {
+        let mut reusable = self.0.large_backlog.lock().await;
+        if let Some(reusable) = reusable.as_ref().filter(|reusable| Instant::now() < reusable.until) {
+            return Ok(reusable.backlog.clone());
+        }
+        let started = Instant::now();
+        let mut lanes = BTreeMap::new();
+        for location in self.locations(&[Role::Outbox]).await? {
+            // A probe does not queue behind operators, and gives up on a silent server as soon as the app does.
+            add_rows(&mut lanes, self.0.home.database.fetch(query_at(&location, sql_file!("admin/lanes"))).await?)?;
+        }
+        let rows: u64 = lanes.values().map(|lane| lane.total.waiting() + lane.total.scheduled).sum();
+        let backlog = lanes.into_iter().map(|(name, Lane { total, .. })| Backlog {
+            consumer: (name != OUTBOX).then_some(name),
+            waiting: total.waiting(),
+            oldest: total.oldest,
+        });
+        let backlog: Vec<_> = backlog.collect();
+        let until = Instant::now() + started.elapsed() * REUSE;
+        *reusable = (rows >= LARGE).then(|| Reusable { until, backlog: backlog.clone() });
+        Ok(backlog)
+    }
+
+    pub(super) async fn lanes(&self) -> Result<BTreeMap<String, Lane>, Error> {
+        let mut lanes = BTreeMap::new();
+        for location in self.locations(&[Role::Outbox]).await? {
+            add_rows(&mut lanes, self.fetch(query_at(&location, sql_file!("admin/lanes"))).await?)?;
+        }
+        Ok(lanes)
+    }
+}
+
+fn add_rows(lanes: &mut BTreeMap<String, Lane>, rows: Vec<PgRow>) -> sqlx::Result<()> {
+    for row in rows {
+        let lane = lanes.entry(row.try_get("lane")?).or_default();
+        lane.total.add(&row)?;
+        lane.by_type.entry(row.try_get("message_type")?).or_default().add(&row)?;
+    }
+    Ok(())
+}
+
+impl Lane {
+    pub(super) fn types(&self) -> Vec<TypeCounts> {
+        let counts = self.by_type.clone().into_iter();
+        counts.map(|(message_type, counts)| TypeCounts { message_type, counts }).collect()
+    }
+}
+
+impl Counts {
+    /// The rows that are not scheduled for later.
+    pub fn waiting(&self) -> u64 {
+        self.pending + self.unroutable
+    }
+
+    fn add(&mut self, row: &PgRow) -> sqlx::Result<()> {
+        let (messages, distance) = (row.count("messages")?, row.span("distance")?);
+        if row.try_get("scheduled")? {
+            self.scheduled += messages;
+            self.next_due = Some(self.next_due.map_or(distance, |other| other.min(distance)));
+            return Ok(());
+        }
+        self.oldest = self.oldest.max(Some(distance));
+        if row.try_get("unroutable")? {
+            self.unroutable += messages;
+            return Ok(());
+        }
+        self.pending += messages;
+        if row.try_get("running")? {
+            self.running += messages;
+        }
+        if row.try_get("retrying")? {
+            self.retrying += messages;
+            self.error = self.error.take().max(row.try_get("error")?);
+        }
+        Ok(())
+    }
+}
