@@ -91,3 +91,19 @@ begin
         end if;
     end loop;
 end $$;
+
+-- Adds types to a consumer's subscription. When it turns ordered, its waiting rows join their lines.
+create function {subscribe}(p_consumer text, p_types text[], p_ordered boolean, p_own_identity boolean)
+returns void language plpgsql as $$
+begin
+    perform {lock_lines}(p_consumer);
+    if p_ordered and exists (select from {subscriptions} where consumer = p_consumer and not ordered) then
+        update {messages} set state = 'arriving', due_at = '-infinity'
+        where lane = p_consumer and state = 'ready' and key is not null and lease is null;
+    end if;
+    update {subscriptions} set ordered = p_ordered, own_identity = p_own_identity
+    where consumer = p_consumer and (ordered, own_identity) <> (p_ordered, p_own_identity);
+    insert into {subscriptions} (message_type, consumer, ordered, own_identity)
+    select unnest(p_types), p_consumer, p_ordered, p_own_identity
+    on conflict do nothing;
+end $$;

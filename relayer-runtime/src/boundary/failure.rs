@@ -131,6 +131,9 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
+    pub(crate) const UNDECODABLE: &str = "undecodable";
+    pub(crate) const UNKNOWN_TYPE: &str = "unknown_type";
+
     pub(crate) fn new(kind: &'static str, cause: String) -> Self {
         Self { cause, kind, permanent: false, blameless: false }
     }

@@ -19,6 +19,8 @@ pub use arguments::{Argument, Arguments, Beside, FitsContext, NoTx, Parts, UsesT
 pub(crate) use attempt::{Ended, Outcome, Runner, Session, Work};
 pub(crate) use failure::{Failure, panic_error};
 pub use failure::{HandlerResult, Permanent, PermanentExt};
+#[cfg(feature = "testing")]
+pub(crate) use faults::INJECTED;
 pub(crate) use faults::{Faults, Step};
 pub(crate) use handler::erase;
 pub use handler::{Call, Handler};

@@ -47,6 +47,7 @@ pub(crate) struct Context {
     pub(crate) home: Arc<Store>,
     pub(crate) sending: Arc<Sending>,
     pub(crate) dispatch: bool,
+    pub(crate) cleanup: bool,
     /// Every outbox that this context has written to.
     pub(crate) outboxes: watch::Sender<Vec<Arc<Outbox>>>,
     current: RwLock<Arc<Current>>,

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::{Context, ContextId, ContextOptions, Current, Stores};
 use crate::error::{Error, Problems};
 use crate::outbox::{Outbox, Sending};
-use crate::store::{Database, Role};
+use crate::store::{Database, Role, Store};
 
 pub(crate) struct Registration {
     pub(crate) id: ContextId,
@@ -67,6 +67,7 @@ async fn open(
         home: stores.at(&home),
         sending: sending.clone(),
         dispatch: options.dispatch,
+        cleanup: options.cleanup,
         outboxes: watch::Sender::default(),
         current: RwLock::new(Arc::new(current)),
         stores,
@@ -119,6 +120,11 @@ pub(super) async fn prepare(database: &Database, location: &Location, migrate: b
 }
 
 impl Context {
+    /// This database's tables at `location`.
+    pub(crate) fn store_at(&self, location: &Location) -> Arc<Store> {
+        self.stores.at(location)
+    }
+
     /// Checks the tables of an inbox-only consumer, and records them for cleanup.
     pub(crate) async fn add_inbox(&self, location: &Location, migrate: bool) -> Result<(), Error> {
         prepare(&self.database, location, migrate).await?;

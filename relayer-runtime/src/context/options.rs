@@ -12,6 +12,7 @@ pub struct ContextOptions {
     prefix: String,
     pub(super) retention: Duration,
     pub(crate) dispatch: bool,
+    pub(super) cleanup: bool,
     pub(super) behind_pooler: bool,
 }
 
@@ -19,7 +20,7 @@ impl Default for ContextOptions {
     fn default() -> Self {
         let location = Location::default();
         let (schema, prefix) = (location.schema().to_owned(), location.prefix().to_owned());
-        Self { schema, prefix, retention: 7 * DAY, dispatch: true, behind_pooler: false }
+        Self { schema, prefix, retention: 7 * DAY, dispatch: true, cleanup: true, behind_pooler: false }
     }
 }
 
@@ -49,6 +50,11 @@ impl ContextOptions {
     /// messages stay pending until a process that has it on takes them.
     pub fn dispatch(self, dispatch: bool) -> Self {
         Self { dispatch, ..self }
+    }
+
+    /// Whether this process deletes the context's expired inbox rows. On by default.
+    pub fn cleanup(self, cleanup: bool) -> Self {
+        Self { cleanup, ..self }
     }
 
     /// Set this when the pool leads to a transaction-mode pooler such as PgBouncer. Relayer then

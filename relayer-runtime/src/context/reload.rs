@@ -9,8 +9,11 @@ impl Context {
     pub(crate) async fn reload(&self, options: &ContextOptions) -> Result<(), Error> {
         let refuse = |reason: &str| Error::Refused(format!("cannot reload `{}`: {reason}", self.id.name));
         let location = options.validate().map_err(|reason| refuse(&reason))?;
-        if options.dispatch != self.dispatch || options.behind_pooler != self.database.behind_pooler {
-            return Err(refuse("`dispatch` and `behind_pooler` are fixed at start-up: pass the same values again"));
+        let fixed = (self.dispatch, self.cleanup, self.database.behind_pooler);
+        if (options.dispatch, options.cleanup, options.behind_pooler) != fixed {
+            return Err(refuse(
+                "`dispatch`, `cleanup` and `behind_pooler` are fixed at start-up: pass the same values",
+            ));
         }
         prepare(&self.database, &location, false).await?;
 

@@ -19,7 +19,7 @@ pub(crate) struct Sending {
     pub(crate) limits: Limits,
     pub(crate) source: Option<String>,
     /// Set once composition has found the built-in queue. A pipeline built by hand has none.
-    pub(crate) routes: std::sync::OnceLock<Routes>,
+    pub(crate) routes: std::sync::OnceLock<Arc<Routes>>,
 }
 
 /// One outbox table, and how its rows leave.

@@ -30,6 +30,10 @@ pub(crate) struct Routes {
 }
 
 impl Routes {
+    pub(crate) fn find(&self, name: &str) -> Option<usize> {
+        self.transports.iter().position(|named| named.name == name || name == "default")
+    }
+
     pub(crate) fn index_of(&self, message_type: &str) -> usize {
         self.by_type.get(message_type).copied().unwrap_or(0)
     }

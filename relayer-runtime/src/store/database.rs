@@ -17,6 +17,7 @@ use super::{Query, sql_file};
 const CONTROL_CONNECTIONS: usize = 3;
 /// A control connection that rested longer is pinged before use.
 const TRUSTED_REST: Duration = Duration::from_secs(2);
+pub(crate) const NETWORK_TIMEOUT: Duration = Duration::from_secs(10);
 const OLDEST_SERVER: i32 = 13_00_00;
 
 /// One pool of the user's, and Relayer's own few connections beside it.
@@ -121,6 +122,17 @@ impl Database {
     /// Whether a worker waits for a connection that another worker may be holding.
     pub(crate) fn is_contended(&self) -> bool {
         self.waiting_workers.load(Relaxed) > 0 && (self.default_share.available_permits() == 0 || self.is_exhausted())
+    }
+
+    /// Whether a busy worker may go on with a connection. The app's own queries may be waiting
+    /// for an exhausted pool, and the pool must get to retire old connections.
+    pub(crate) fn may_keep(&self, acquired_at: Instant) -> bool {
+        match acquired_at.elapsed().as_millis() {
+            ..50 => true,
+            50..500 => !self.is_contended(),
+            500..10_000 => !self.is_contended() && !self.is_exhausted(),
+            _ => false,
+        }
     }
 
     /// A pool of one connection with the user's current options and hooks.

@@ -56,7 +56,7 @@ impl Hints {
     }
 
     /// Watches a lane for as long as the signal lives.
-    pub(crate) fn watch(&self, lane: &str) -> Arc<LaneSignal> {
+    pub(super) fn watch(&self, lane: &str) -> Arc<LaneSignal> {
         let signal = Arc::<LaneSignal>::default();
         self.lanes.lock().insert(lane.to_owned(), Arc::downgrade(&signal));
         self.poll_now.notify_one();
@@ -100,6 +100,13 @@ impl Store {
             tokio::spawn(self.clone().notify_until_quiet());
         }
         unannounced.get_or_insert_default().extend(hints);
+    }
+
+    /// Waits until every hint so far has been passed on, or has failed to be.
+    pub(crate) async fn announced(&self) {
+        while self.hints.unannounced.lock().is_some() {
+            tokio::time::sleep(NOTIFY_PACE / 8).await;
+        }
     }
 
     async fn notify_until_quiet(self: Arc<Self>) {

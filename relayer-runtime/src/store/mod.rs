@@ -4,19 +4,22 @@ mod database;
 mod hints;
 mod locations;
 mod rows;
+mod tally;
 mod watch;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-pub(crate) use database::{Database, Permit, sqlstate, within};
-pub(crate) use hints::{Hints, LaneSignal};
+pub(crate) use database::{Database, NETWORK_TIMEOUT, Permit, sqlstate, within};
+pub(crate) use hints::Hints;
 pub(crate) use locations::Role;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use relayer_migrations::Location;
-pub use rows::FailedAttempt;
-pub(crate) use rows::{Burial, LeasedRow, NewRow, PutBack, RowRef, Tally, envelope_of, history_of};
+pub(crate) use rows::{Burial, NewRow, PutBack, RowRef, RowState, envelope_of, history_of};
 use sqlx::{AssertSqlSafe, SqlSafeStr, SqlStr};
+pub use tally::FailedAttempt;
+pub(crate) use tally::Tally;
+pub(crate) use watch::{LaneWatch, Watching};
 
 use crate::message::Envelope;
 
@@ -30,6 +33,7 @@ pub(crate) struct Store {
     pub(crate) hints: Hints,
     /// The dispatcher of this outbox, while one runs in this process.
     pub(crate) handoff: RwLock<Option<Arc<dyn Handoff>>>,
+    watcher: Mutex<Weak<watch::Watcher>>,
     /// Rendered once, because every sending transaction runs it.
     pub(crate) send_sql: SqlStr,
 }
@@ -38,7 +42,14 @@ impl Store {
     pub(crate) fn new(database: Arc<Database>, location: Location) -> Arc<Self> {
         let send_sql: Arc<str> = location.render(sql_file!("send")).into();
         let send_sql = AssertSqlSafe(send_sql).into_sql_str();
-        Arc::new(Self { database, hints: Hints::new(&location), handoff: RwLock::default(), location, send_sql })
+        Arc::new(Self {
+            database,
+            hints: Hints::new(&location),
+            handoff: RwLock::default(),
+            watcher: Mutex::default(),
+            location,
+            send_sql,
+        })
     }
 
     pub(crate) fn query(&self, template: &str) -> Query<'static> {
@@ -51,7 +62,7 @@ pub(crate) trait Handoff: Send + Sync {
     /// The lease to write such rows with, or `None` if there is no room for them.
     fn offer(&self, rows: usize, bytes: usize) -> Option<Duration>;
 
-    fn take(self: Arc<Self>, rows: Vec<(RowRef, Envelope)>);
+    fn take(&self, rows: Vec<(RowRef, Envelope)>);
 }
 
 pub(crate) type Query<'q> = sqlx::query::Query<'q, sqlx::Postgres, sqlx::postgres::PgArguments>;

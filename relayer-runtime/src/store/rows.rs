@@ -2,20 +2,18 @@
 //! back. The statements call functions of the schema, which hold the logic.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::postgres::{PgBindIterExt, PgRow};
 use sqlx::types::Json;
 use uuid::Uuid;
 
-use super::{Query, Store, sql_file};
+use super::{FailedAttempt, Query, Store, Tally, sql_file};
 use crate::message::{Envelope, Headers};
 
 /// Keeps a due time inside PostgreSQL's range.
 const LONGEST_DELAY: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
-const KEPT_FAILURES: usize = 20;
 
 /// A row, and the token of its lease. Under a stale token, nothing changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,61 +23,24 @@ pub(crate) struct RowRef {
     pub(crate) lease: i64,
 }
 
-/// One entry of a message's attempt history.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct FailedAttempt {
-    /// The attempt's number, from 1. It starts again after a replay.
-    pub attempt: u32,
-    /// When it failed, in RFC 3339.
-    pub at: String,
-    /// Why it failed.
-    pub error: String,
-}
-
-/// The attempts that a message has spent.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Tally {
-    pub(crate) attempts: u32,
-    pub(crate) history: Vec<FailedAttempt>,
-}
-
-impl Tally {
-    /// Spends an attempt. The history keeps the first failure and the latest ones.
-    pub(crate) fn spend(&mut self, error: String) {
-        self.attempts = self.attempts.saturating_add(1);
-        if self.history.len() >= KEPT_FAILURES {
-            self.history.remove(1);
-        }
-        let at = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        self.history.push(FailedAttempt { attempt: self.attempts, at, error });
-    }
-
-    fn attempts_column(&self) -> i32 {
-        self.attempts.try_into().unwrap_or(i32::MAX)
-    }
-
-    fn last_error(&self) -> Option<&str> {
-        self.history.last().map(|failure| &*failure.error)
-    }
-
-    fn history_json(&self) -> String {
-        serde_json::to_string(&self.history).expect("numbers and strings are valid JSON")
-    }
-}
-
 pub(crate) struct LeasedRow {
     pub(crate) row: RowRef,
     pub(crate) envelope: Envelope,
-    pub(crate) tally: Tally,
+    pub(crate) state: RowState,
     pub(crate) is_head: bool,
+    /// The latest due time in its batch, in microseconds since 1970.
+    pub(crate) batch_due: i64,
+}
+
+/// What a row remembers of its message. A delivery that was never a row has the default.
+#[derive(Default)]
+pub(crate) struct RowState {
+    pub(crate) tally: Tally,
     pub(crate) awaited_subscriber: bool,
     pub(crate) abandoned: u32,
     pub(crate) crashes: u32,
     /// How long ago the row was written, or fell due if it was scheduled.
     pub(crate) age: Duration,
-    /// The latest due time in its batch, in microseconds since 1970.
-    pub(crate) batch_due: i64,
 }
 
 pub(crate) struct PutBack<'a> {
@@ -260,12 +221,14 @@ fn leased_row(row: &PgRow, lease: i64) -> sqlx::Result<LeasedRow> {
     Ok(LeasedRow {
         row: RowRef { inbox_id: row.try_get("inbox_id")?, seq: row.try_get("seq")?, lease },
         envelope: envelope_of(row)?,
-        tally: Tally { attempts: count("attempts")?, history: history_of(row) },
+        state: RowState {
+            tally: Tally { attempts: count("attempts")?, history: history_of(row) },
+            awaited_subscriber: row.try_get("awaited_subscriber")?,
+            abandoned: count("abandoned")?,
+            crashes: count("crashes")?,
+            age: Duration::try_from_secs_f64(row.try_get("age")?).unwrap_or_default(),
+        },
         is_head: row.try_get("is_head")?,
-        awaited_subscriber: row.try_get("awaited_subscriber")?,
-        abandoned: count("abandoned")?,
-        crashes: count("crashes")?,
-        age: Duration::try_from_secs_f64(row.try_get("age")?).unwrap_or_default(),
         batch_due: row.try_get("batch_due")?,
     })
 }

@@ -1,20 +1,75 @@
 //! Finds work for a store's lanes: by polling, which is sure, and by listening, which is quick.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::postgres::PgListener;
 use sqlx::{Executor, Row};
 use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
+use super::hints::LaneSignal;
 use super::{Store, sql_file, within};
+use crate::telemetry::Vitals;
 
 /// The least time between two polls, however densely rows fall due.
 const POLL_PACE: Duration = Duration::from_millis(20);
+const LISTENER_PAUSE: Duration = Duration::from_secs(1);
+
+/// How an app watches its stores.
+#[derive(Clone)]
+pub(crate) struct Watching {
+    pub(crate) poll_interval: Duration,
+    pub(crate) vitals: Arc<Vitals>,
+}
+
+/// A store is polled and listened to for as long as one of these lives.
+pub(crate) struct LaneWatch {
+    pub(crate) signal: Arc<LaneSignal>,
+    _watcher: Arc<Watcher>,
+}
+
+pub(super) type Watcher = AbortOnDropHandle<()>;
 
 impl Store {
-    /// One query covers all lanes. Wakes those with due rows, and then waits for the next poll.
-    pub(crate) async fn poll(&self, interval: Duration) -> sqlx::Result<()> {
+    pub(crate) fn watch(self: &Arc<Self>, lane: &str, watching: &Watching) -> LaneWatch {
+        let signal = self.hints.watch(lane);
+        let mut shared = self.watcher.lock();
+        let watcher = shared.upgrade().unwrap_or_else(|| {
+            let (store, watching) = (self.clone(), watching.clone());
+            Arc::new(AbortOnDropHandle::new(tokio::spawn(async move {
+                tokio::join!(store.keep_polling(&watching), store.keep_listening());
+            })))
+        });
+        *shared = Arc::downgrade(&watcher);
+        LaneWatch { signal, _watcher: watcher }
+    }
+
+    async fn keep_polling(&self, Watching { poll_interval, vitals }: &Watching) {
+        let task = vitals.task(format!("polling {}", self.location));
+        loop {
+            match vitals.supervise(&task, self.poll(*poll_interval)).await {
+                Ok(pause) => {
+                    sleep(POLL_PACE).await;
+                    let _ = timeout(pause.saturating_sub(POLL_PACE), self.hints.poll_now.notified()).await;
+                }
+                Err(pause) => sleep(pause).await,
+            }
+        }
+    }
+
+    /// A listener that fails is no fault in health, because polling does its job.
+    async fn keep_listening(&self) {
+        while !self.database.behind_pooler {
+            let Err(error) = self.listen().await;
+            tracing::debug!(%error, "the listener stopped, and will start again");
+            sleep(LISTENER_PAUSE).await;
+        }
+    }
+
+    /// One query covers all lanes. Wakes those with due rows, and says when to poll again.
+    async fn poll(&self, interval: Duration) -> sqlx::Result<Duration> {
         let mut pause = interval;
         let lanes = self.hints.watched_lanes();
         for lane in self.database.fetch(self.query(sql_file!("poll")).bind(lanes)).await? {
@@ -29,13 +84,11 @@ impl Store {
                 signal.wake.notify_one();
             }
         }
-        sleep(POLL_PACE).await;
-        let _ = timeout(pause.saturating_sub(POLL_PACE), self.hints.poll_now.notified()).await;
-        Ok(())
+        Ok(pause)
     }
 
     /// Hears other processes' hints until the connection fails or goes silent.
-    pub(crate) async fn listen(&self) -> sqlx::Result<Infallible> {
+    async fn listen(&self) -> sqlx::Result<Infallible> {
         let deadline = self.database.network_timeout;
         let mut listener = within(deadline, PgListener::connect_with(&self.database.side_pool())).await?;
         listener.eager_reconnect(false);

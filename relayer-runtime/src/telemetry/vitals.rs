@@ -63,7 +63,32 @@ impl Vitals {
         self.failing.lock().iter().map(|(task, failing)| format!("{task}: {}", failing.error)).collect()
     }
 
+    /// Names a task that can end while it is failing.
+    pub(crate) fn task(&self, name: String) -> Task<'_> {
+        Task { vitals: self, name }
+    }
+
     pub(crate) fn clear(&self) {
         self.failing.lock().clear();
+    }
+}
+
+/// A task's name. Its failure is forgotten when this is dropped.
+pub(crate) struct Task<'a> {
+    vitals: &'a Vitals,
+    name: String,
+}
+
+impl std::ops::Deref for Task<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.name
+    }
+}
+
+impl Drop for Task<'_> {
+    fn drop(&mut self) {
+        self.vitals.failing.lock().remove(&self.name);
     }
 }

@@ -1,0 +1,1 @@
+select message_types, transports, ordered from {consumers} where name = $1

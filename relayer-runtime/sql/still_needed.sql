@@ -1,0 +1,1 @@
+select array(select {still_needed}($1, $2, $3::text[]::timestamptz[]))

@@ -1,0 +1,1 @@
+select {subscribe}($1, $2, $3, $4)

@@ -1,0 +1,188 @@
+//! Starts the background tasks, and ends them in order.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{App, Relayer, Subscriber};
+use crate::cleanup::Cleanup;
+use crate::dispatch::Dispatching;
+use crate::error::Error;
+use crate::intake::{BrokerSource, Capacity, Feed, Ledger, RowSource, Source};
+use crate::lifecycle::Stage;
+use crate::pipeline::Order;
+use crate::worker::{Crew, Gate};
+
+/// Publishing is cheap beside an attempt, so a dispatcher holds more rows than a consumer.
+const DISPATCH_PREFETCH_FACTOR: usize = 4;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Phase {
+    #[default]
+    Built,
+    Running,
+    Stopping,
+    Stopped,
+}
+
+/// Ends every task if the future of `run` is dropped.
+struct Running<'a> {
+    app: &'a App,
+    tear_down: CancellationToken,
+}
+
+impl Relayer {
+    /// Consumes, dispatches and cleans up until SIGINT or SIGTERM, and then stops gracefully.
+    pub async fn run(&self) -> Result<(), Error> {
+        let signal = stop_signal().map_err(|error| Error::Refused(format!("cannot listen for signals: {error}")))?;
+        self.run_until(signal).await
+    }
+
+    /// Like [`run`](Self::run), until `stop` ends.
+    ///
+    /// Intake stops first, and unstarted work is released. Running attempts get the
+    /// [shutdown timeout](crate::Tuning::shutdown_timeout) to finish. Then acknowledgements are
+    /// flushed, and Relayer's own connections close. Outages never make it return.
+    pub async fn run_until(&self, stop: impl Future) -> Result<(), Error> {
+        let app = &self.0;
+        let running = Running::start(app)?;
+        let [consuming, acknowledging, dispatching, deleting, chores] =
+            [(); 5].map(|()| Stage::new(&running.tear_down));
+        app.start_dispatch(&dispatching, &deleting, &chores);
+        let gate = Gate::default();
+        app.consumers.iter().for_each(|consumer| app.start_consumer(consumer, &gate, &consuming, &acknowledging));
+        app.start_chores(&chores);
+
+        stop.await;
+        *app.phase.lock() = Phase::Stopping;
+        tracing::info!("stopping");
+        let (started, grace) = (Instant::now(), app.tuning.network_timeout);
+        chores.shut_down(Default::default(), Default::default()).await;
+        consuming.shut_down(app.tuning.shutdown_timeout, grace).await;
+        let patience = app.tuning.shutdown_timeout.saturating_sub(started.elapsed()).clamp(grace / 10, grace);
+        tokio::join!(acknowledging.shut_down(grace, Default::default()), async {
+            dispatching.shut_down(patience, grace).await;
+            deleting.shut_down(grace, Default::default()).await;
+        });
+        for context in &app.contexts {
+            let _ = tokio::time::timeout(grace / 10, context.home.announced()).await;
+            context.database.close().await;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Running<'a> {
+    fn start(app: &'a App) -> Result<Self, Error> {
+        let mut phase = app.phase.lock();
+        if matches!(*phase, Phase::Running | Phase::Stopping) {
+            return Err(Error::Refused("this app is running already: call `run` once".into()));
+        }
+        *phase = Phase::Running;
+        Ok(Self { app, tear_down: CancellationToken::new() })
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.tear_down.cancel();
+        self.app.watching.vitals.clear();
+        *self.app.phase.lock() = Phase::Stopped;
+    }
+}
+
+impl App {
+    fn capacity(&self, workers: usize, messages: usize) -> Capacity {
+        Capacity {
+            workers,
+            messages: messages.max(workers),
+            bytes: self.tuning.prefetch_bytes,
+            lease: self.tuning.lease,
+        }
+    }
+
+    fn start_consumer(&self, consumer: &Subscriber, gate: &Gate, consuming: &Stage, acknowledging: &Stage) {
+        let Subscriber { processor, subscriptions } = consumer;
+        let (name, context, vitals) = (processor.name(), &processor.runner.context, &self.watching.vitals);
+        let concurrency = processor.settings.concurrency.unwrap_or(context.database.default_concurrency());
+        let crew = Crew::new(processor.clone(), concurrency, consuming.clone(), gate.clone(), vitals.clone());
+
+        let (home, block_keys) = (&context.home, processor.settings.order == Order::ByKey);
+        let rows = RowSource::new(home.clone(), name, self.tuning.lease, block_keys, home.watch(name, &self.watching));
+        let mut sources: Vec<(String, Box<dyn Source>)> = vec![(format!("consumer `{name}`"), Box::new(rows))];
+        for (place, subscription) in subscriptions {
+            let named = &self.routes.transports[*place];
+            if !named.is_queue_in(home) {
+                let source = BrokerSource::new(named.transport.clone(), subscription.clone(), processor.clone());
+                sources.push((format!("consumer `{name}` on `{}`", named.name), Box::new(source)));
+            }
+        }
+        for (name, source) in sources {
+            let ledger = Ledger::new(self.capacity(concurrency, self.tuning.prefetch));
+            let feed = Arc::new(Feed { name, source, ledger, vitals: vitals.clone() });
+            let (settler, close) = (feed.clone(), acknowledging.stop.clone());
+            acknowledging.spawn(async move { settler.settle(&close).await });
+            let (crew, stop) = (crew.clone(), consuming.stop.clone());
+            consuming.spawn(async move {
+                feed.read(&stop, |deliveries| crew.accept(deliveries)).await;
+                crew.release_waiting();
+            });
+        }
+    }
+
+    fn start_dispatch(&self, stage: &Stage, settling: &Stage, chores: &Stage) {
+        let messages = self.tuning.prefetch * DISPATCH_PREFETCH_FACTOR;
+        let dispatching = Arc::new(Dispatching {
+            routes: self.routes.clone(),
+            capacity: self.capacity(messages.div_ceil(4), messages),
+            watching: self.watching.clone(),
+            meter: self.meter.clone(),
+            stage: stage.clone(),
+            settling: settling.clone(),
+        });
+        for context in self.contexts.iter().filter(|context| context.dispatch) {
+            let (dispatching, name, mut outboxes) =
+                (dispatching.clone(), context.id.name, context.outboxes.subscribe());
+            // A reload adds outboxes.
+            chores.spawn(async move {
+                loop {
+                    outboxes.borrow_and_update().iter().for_each(|outbox| dispatching.start(name, &outbox.store));
+                    if outboxes.changed().await.is_err() {
+                        return;
+                    }
+                }
+            });
+        }
+    }
+
+    fn start_chores(self: &Arc<Self>, chores: &Stage) {
+        let queue = self.routes.transports.iter().find_map(|named| named.queue.clone());
+        for context in self.contexts.iter().filter(|context| context.cleanup) {
+            let cleanup =
+                Cleanup { context: context.clone(), all_contexts: self.contexts.clone(), queue: queue.clone() };
+            let app = self.clone();
+            chores.spawn(async move { cleanup.run(app.tuning.cleanup_interval, &app.watching.vitals).await });
+        }
+        let app = self.clone();
+        chores.spawn(async move { app.sample_for_metrics().await });
+    }
+}
+
+/// Listens from the call on, so that an early signal is not missed.
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> std::io::Result<impl Future> {
+    Ok(tokio::signal::ctrl_c())
+}

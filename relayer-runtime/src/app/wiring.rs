@@ -1,0 +1,138 @@
+//! Which transport carries each message type, and what each consumer subscribes to.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::builder::Transports;
+use super::{Subscriber, Tuning};
+use crate::context::{Context, Registration};
+use crate::error::Problems;
+use crate::intake::Queue;
+use crate::outbox::{NamedTransport, QUEUE, Routes};
+use crate::pipeline::{Declaration, Order};
+use crate::store::{Store, Watching, sql_file};
+use crate::text::{describe, printable};
+use crate::transport::Subscription;
+
+impl Transports {
+    pub(super) fn into_routes(
+        self,
+        registered: &[Registration],
+        opened: &[Arc<Context>],
+        declarations: &[Declaration],
+        watching: &Watching,
+        problems: &mut Problems,
+    ) -> Routes {
+        if self.defaults.len() > 1 {
+            problems.add("`.transport` is called twice: keep one, and add others with `.named_transport`");
+        }
+        let chosen_by_consumers = declarations.iter().filter_map(|one| one.settings.transport.as_ref());
+        let mut chosen = self.routes.iter().map(|(_, name)| name).chain(chosen_by_consumers);
+        let has_queue = self.defaults.is_empty() || chosen.any(|name| name == QUEUE);
+        let store = if has_queue { problems.note("the built-in queue", self.queue(registered, opened)) } else { None };
+        let queue = store.flatten().map(|store| NamedTransport {
+            name: QUEUE.to_owned(),
+            transport: Arc::new(Queue { store: store.clone(), watching: watching.clone() }),
+            queue: Some(store),
+        });
+
+        let broker = |(name, transport)| NamedTransport { name, transport, queue: None };
+        let default = self.defaults.into_iter().take(1).map(|transport| (transport.system().to_owned(), transport));
+        let transports: Vec<_> = default.map(broker).chain(queue).chain(self.named.into_iter().map(broker)).collect();
+        let droppable = self.droppable.iter().flat_map(|kind| kind.names()).collect();
+        let mut routes = Routes { transports, by_type: HashMap::new(), droppable };
+        for (place, named) in routes.transports.iter().enumerate() {
+            if routes.find(&named.name) != Some(place) {
+                problems.add(format!("the name `{}` is taken by another transport: choose a new one", named.name));
+            }
+        }
+        for (kind, name) in &self.routes {
+            let subject = format!("the route of `{}`", kind.name);
+            let Some(place) = find(&routes, name, &subject, problems) else { continue };
+            if kind.names().filter_map(|name| routes.by_type.insert(name, place)).any(|earlier| earlier != place) {
+                problems.add(format!("{subject}: it is given twice: keep one `.route` call"));
+            }
+        }
+        routes
+    }
+
+    /// `None` if its context could not be opened, which is reported elsewhere.
+    fn queue(&self, registered: &[Registration], opened: &[Arc<Context>]) -> Result<Option<Arc<Store>>, String> {
+        let home = |context: &Arc<Context>| context.home.clone();
+        match self.queue_in {
+            Some(id) if !registered.iter().any(|context| context.id == id) => Err(id.unregistered()),
+            Some(id) => Ok(opened.iter().find(|context| context.id == id).map(home)),
+            None if opened.windows(2).all(|pair| Arc::ptr_eq(&pair[0].home, &pair[1].home)) => {
+                Ok(opened.first().map(home))
+            }
+            None => Err(format!("it lives in one context: name it, as in `.queue_in::<{}>()`", opened[0].id.name)),
+        }
+    }
+}
+
+fn find(routes: &Routes, name: &str, subject: &str, problems: &mut Problems) -> Option<usize> {
+    let place = routes.find(name);
+    // A queue that is missing has been reported already.
+    if place.is_none() && name != QUEUE {
+        problems.add(format!("{subject}: there is no transport {name:?}: add `.named_transport({name:?}, …)`"));
+    }
+    place
+}
+
+/// What the handlers of one name read, by the place of each transport in `routes`.
+pub(super) fn subscriptions(
+    handlers: &[Declaration],
+    routes: &Routes,
+    tuning: &Tuning,
+    problems: &mut Problems,
+) -> Vec<(usize, Subscription)> {
+    let mut by_transport = BTreeMap::new();
+    for Declaration { name, settings, endpoint, .. } in handlers {
+        let subject = format!("consumer `{}`", printable(name));
+        let place = match &settings.transport {
+            Some(transport) => find(routes, transport, &subject, problems),
+            None => Some(routes.index_of(endpoint.message.name)),
+        };
+        let Some(place) = place else { continue };
+        let subscription = by_transport.entry(place).or_insert_with(|| Subscription {
+            ordered: settings.order != Order::Any,
+            prefetch: tuning.prefetch.max(settings.concurrency.unwrap_or(0)),
+            prefetch_bytes: tuning.prefetch_bytes,
+            lease: tuning.lease,
+            ..Subscription::new(name, Vec::new())
+        });
+        subscription.message_types.extend(endpoint.message.names().map(String::from));
+        subscription.sources.extend(endpoint.sources.iter().cloned());
+        subscription.own_identity |= endpoint.identity.is_some();
+        if settings.order != Order::Any && by_transport.len() > 1 {
+            problems.add(format!("{subject}: no order holds across transports: route all its types to one"));
+        }
+    }
+    by_transport.into_iter().collect()
+}
+
+pub(super) async fn connect_all(routes: &Routes, limit: Duration, problems: &mut Problems) {
+    for NamedTransport { name, transport, .. } in &routes.transports {
+        let connected = tokio::time::timeout(limit, transport.connect()).await;
+        let connected = connected.unwrap_or_else(|_| Err(format!("no answer within {limit:?}").into()));
+        problems.note(format!("transport `{name}`"), connected.map_err(|error| describe(&*error)));
+    }
+}
+
+pub(super) async fn subscribe_all(routes: &Routes, consumers: &[Subscriber], problems: &mut Problems) {
+    for Subscriber { processor, subscriptions } in consumers {
+        let subject = format!("consumer `{}`", processor.name());
+        let (mut types, mut transports) = (Vec::new(), Vec::new());
+        for (place, subscription) in subscriptions {
+            let NamedTransport { name, transport, .. } = &routes.transports[*place];
+            let subscribed = transport.subscribe(subscription).await;
+            problems.note(format!("{subject} on `{name}`"), subscribed.map_err(|error| describe(&*error)));
+            types.extend(subscription.message_types.iter().map(String::as_str));
+            transports.push(name.as_str());
+        }
+        let home = &processor.runner.context.home;
+        let record = home.query(sql_file!("record_consumer")).bind(processor.name()).bind(types).bind(transports);
+        problems.note(subject, home.database.fetch(record.bind(processor.settings.order != Order::Any)).await);
+    }
+}

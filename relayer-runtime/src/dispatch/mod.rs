@@ -1,0 +1,128 @@
+//! Carries committed outbox rows to their transports, and deletes them once those confirm.
+
+mod publisher;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::metrics::Meter;
+use publisher::Publisher;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use crate::intake::{Arrival, Capacity, Feed, Handle, Held, Ledger, RowSource};
+use crate::lifecycle::Stage;
+use crate::message::Envelope;
+use crate::outbox::Routes;
+use crate::store::{Handoff, OUTBOX, RowRef, RowState, Store, Watching};
+use crate::telemetry::DispatchMetrics;
+
+/// How often one waiting row of each type tries again for a subscriber.
+const PROBE_INTERVAL: Duration = Duration::from_secs(2);
+
+/// What all dispatchers of a running app share.
+pub(crate) struct Dispatching {
+    pub(crate) routes: Arc<Routes>,
+    pub(crate) capacity: Capacity,
+    pub(crate) watching: Watching,
+    pub(crate) meter: Meter,
+    /// Reads and publishes.
+    pub(crate) stage: Stage,
+    /// Deletes rows and puts them back, and so ends later.
+    pub(crate) settling: Stage,
+}
+
+/// The dispatcher of one outbox.
+struct Dispatcher {
+    ledger: Arc<Ledger>,
+    routes: Arc<Routes>,
+    /// One for each transport, so that a broker that is down holds up no other.
+    publishers: Vec<mpsc::UnboundedSender<Held>>,
+}
+
+impl Dispatching {
+    /// Starts to dispatch an outbox, unless that is already being done.
+    pub(crate) fn start(&self, context: &'static str, store: &Arc<Store>) {
+        let mut handoff = store.handoff.write();
+        if handoff.is_some() {
+            return;
+        }
+        let name = format!("dispatch of `{context}` in {}", store.location);
+        let vitals = &self.watching.vitals;
+        let publishers = self.routes.transports.iter().map(|named| {
+            let (sender, rows) = mpsc::unbounded_channel();
+            let publisher = Publisher {
+                task: format!("{name}: publishing to `{}`", named.name),
+                store: store.clone(),
+                transport: named.transport.clone(),
+                routes: self.routes.clone(),
+                metrics: DispatchMetrics::new(&self.meter, context, named.transport.system()),
+                vitals: vitals.clone(),
+                stage: self.stage.clone(),
+            };
+            self.stage.spawn(publisher.run(rows));
+            sender
+        });
+        let ledger = Ledger::new(self.capacity);
+        let dispatcher = Arc::new(Dispatcher {
+            ledger: ledger.clone(),
+            routes: self.routes.clone(),
+            publishers: publishers.collect(),
+        });
+        *handoff = Some(dispatcher.clone());
+        drop(handoff);
+
+        let source =
+            RowSource::new(store.clone(), OUTBOX, self.capacity.lease, false, store.watch(OUTBOX, &self.watching));
+        let feed = Arc::new(Feed { name, source: Box::new(source), ledger, vitals: vitals.clone() });
+        let (settler, close) = (feed.clone(), self.settling.stop.clone());
+        self.settling.spawn(async move { settler.settle(&close).await });
+        let (store, stop) = (Dispatched(store.clone()), self.stage.stop.clone());
+        self.stage.spawn(async move {
+            let probing = stop.run_until_cancelled(probe(&store.0, &feed));
+            tokio::join!(feed.read(&stop, |rows| dispatcher.route(rows)), probing);
+        });
+    }
+}
+
+/// Ends direct dispatch when the dispatcher's task ends, however it does.
+struct Dispatched(Arc<Store>);
+
+impl Drop for Dispatched {
+    fn drop(&mut self) {
+        *self.0.handoff.write() = None;
+    }
+}
+
+/// A broker does not say when a subscriber appears, so a row has to try.
+async fn probe(store: &Store, feed: &Feed) {
+    let task = format!("{}: looking for subscribers", feed.name);
+    loop {
+        let _ = feed.vitals.supervise(&task, store.retry_unroutable(None, 1)).await;
+        let _ = timeout(PROBE_INTERVAL, store.hints.new_subscriber.notified()).await;
+    }
+}
+
+impl Dispatcher {
+    fn route(&self, rows: Vec<Held>) {
+        for row in rows {
+            // A publisher that has ended drops the row, which releases it.
+            let _ = self.publishers[self.routes.index_of(&row.envelope.message_type)].send(row);
+        }
+    }
+}
+
+impl Handoff for Dispatcher {
+    fn offer(&self, rows: usize, bytes: usize) -> Option<Duration> {
+        self.ledger.has_room(rows, bytes).then_some(self.ledger.capacity.lease)
+    }
+
+    fn take(&self, rows: Vec<(RowRef, Envelope)>) {
+        let arrivals = rows.into_iter().map(|(row, envelope)| Arrival {
+            handle: Handle::Row { row, is_head: false },
+            envelope,
+            state: RowState::default(),
+        });
+        self.route(self.ledger.admit(arrivals.collect()));
+    }
+}

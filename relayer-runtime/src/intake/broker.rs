@@ -1,0 +1,230 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::{Arrival, Handle, Settling, Source, Verdict};
+use crate::error::BoxError;
+use crate::message::{Envelope, MAX_KEY_BYTES};
+use crate::pipeline::Processor;
+use crate::store::{Burial, NewRow, RowState, Store, Tally};
+use crate::transport::{Demand, Received, Receiver, Subscription, Transport, async_trait};
+
+/// Reads one subscription of a broker.
+///
+/// A delivery that must wait, keep an order or be given up becomes a row of the consumer's context
+/// first. The broker is acknowledged only after that row has committed.
+pub(crate) struct BrokerSource {
+    transport: Arc<dyn Transport>,
+    subscription: Subscription,
+    processor: Arc<Processor>,
+    open: Mutex<Option<Arc<Open>>>,
+    generations: AtomicU64,
+}
+
+struct Open {
+    generation: u64,
+    receiver: Box<dyn Receiver>,
+    /// Why settling or keeping alive failed, for the reading task to act on.
+    failure: Mutex<Option<BoxError>>,
+    failed: CancellationToken,
+    /// Kept through a database outage, so that nothing overtakes them.
+    unstored: Mutex<Vec<Received>>,
+}
+
+impl BrokerSource {
+    pub(crate) fn new(transport: Arc<dyn Transport>, subscription: Subscription, processor: Arc<Processor>) -> Self {
+        Self { transport, subscription, processor, open: Mutex::default(), generations: AtomicU64::new(0) }
+    }
+
+    fn home(&self) -> &Arc<Store> {
+        &self.processor.runner.context.home
+    }
+
+    async fn in_time<T>(&self, call: impl Future<Output = Result<T, BoxError>>) -> Result<T, BoxError> {
+        let limit = self.home().database.network_timeout;
+        timeout(limit, call).await.unwrap_or_else(|_| Err(format!("the broker gave no answer within {limit:?}").into()))
+    }
+
+    async fn reopen(&self) -> Result<(), BoxError> {
+        self.in_time(self.transport.subscribe(&self.subscription)).await?;
+        let receiver = self.in_time(self.transport.receiver(&self.subscription)).await?;
+        *self.open.lock() = Some(Arc::new(Open {
+            generation: self.generations.fetch_add(1, Relaxed),
+            receiver,
+            failure: Mutex::default(),
+            failed: CancellationToken::new(),
+            unstored: Mutex::default(),
+        }));
+        Ok(())
+    }
+
+    /// Runs a call whose failure ends the receiver. Its deliveries then come again.
+    async fn tell(&self, open: &Open, call: impl Future<Output = Result<(), BoxError>>) -> bool {
+        let Err(error) = self.in_time(call).await else { return true };
+        open.failure.lock().get_or_insert(error);
+        open.failed.cancel();
+        false
+    }
+
+    /// Fills in what a foreign producer left out.
+    fn complete(&self, envelope: Envelope, source: Option<&String>) -> Envelope {
+        let mut envelope = envelope.into_storable();
+        let by_source = || self.processor.endpoints.iter().find(|e| source.is_some_and(|s| e.sources.contains(s)));
+        let Some(endpoint) = self.processor.endpoint(&envelope.message_type).or_else(by_source) else {
+            return envelope;
+        };
+        if !endpoint.message.names().any(|name| name == envelope.message_type) {
+            envelope.message_type = endpoint.message.name.to_owned();
+        }
+        if self.subscription.ordered && envelope.key.is_none() {
+            envelope.key = catch_unwind(AssertUnwindSafe(|| (endpoint.key_of)(&envelope.body))).ok().flatten();
+        }
+        envelope.into_storable()
+    }
+
+    async fn store(&self, open: &Open, mut deliveries: Vec<Received>) -> Result<(), BoxError> {
+        if deliveries.is_empty() {
+            return Ok(());
+        }
+        // A longer key does not fit an index, and is past the limit even when cut.
+        for key in deliveries.iter_mut().filter_map(|delivery| delivery.envelope.key.as_mut()) {
+            key.truncate(key.ceil_char_boundary(MAX_KEY_BYTES + 1));
+        }
+        let tally = Tally::default();
+        let rows = deliveries.iter().map(|Received { envelope, redelivered, .. }| NewRow {
+            identity: envelope.uuid().filter(|_| !self.subscription.own_identity).unwrap_or(Uuid::nil()),
+            envelope,
+            tally: &tally,
+            delay: Duration::ZERO,
+            in_line: self.subscription.ordered && envelope.key.is_some(),
+            abandoned: *redelivered,
+        });
+        let stored = self.home().insert(self.processor.name(), &rows.collect::<Vec<_>>()).await;
+        let tags: Vec<u64> = deliveries.iter().map(|delivery| delivery.tag).collect();
+        if stored.is_ok() {
+            self.tell(open, open.receiver.settle(&tags, &[])).await;
+        } else {
+            self.tell(open, open.receiver.keep_alive(&tags)).await;
+            *open.unstored.lock() = deliveries;
+        }
+        Ok(stored?)
+    }
+
+    async fn write_failures(&self, batch: &mut [Settling]) -> sqlx::Result<()> {
+        let later = batch.iter().filter_map(|settling| match &settling.verdict {
+            Verdict::Later(delay, failed) => Some(NewRow {
+                identity: failed.identity,
+                envelope: &failed.envelope,
+                tally: &failed.tally,
+                delay: *delay,
+                in_line: false,
+                abandoned: false,
+            }),
+            _ => None,
+        });
+        self.home().insert(self.processor.name(), &later.collect::<Vec<_>>()).await?;
+        mark_done(batch, |verdict| matches!(verdict, Verdict::Later(..)));
+
+        let dead = batch.iter().filter_map(|settling| match &settling.verdict {
+            Verdict::Dead(failed) => {
+                Some(Burial { row: None, identity: failed.identity, envelope: &failed.envelope, tally: &failed.tally })
+            }
+            _ => None,
+        });
+        self.home().bury(self.processor.name(), false, &dead.collect::<Vec<_>>()).await?;
+        mark_done(batch, |verdict| matches!(verdict, Verdict::Dead(_)));
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Source for BrokerSource {
+    async fn receive(&self, demand: &Demand) -> Result<Vec<Arrival>, BoxError> {
+        let Some(open) = self.open.lock().clone() else {
+            demand.stop.run_until_cancelled(self.reopen()).await.transpose()?;
+            return Ok(Vec::new());
+        };
+        let unstored = std::mem::take(&mut *open.unstored.lock());
+        if !unstored.is_empty() && !open.failed.is_cancelled() {
+            return self.store(&open, unstored).await.map(|()| Vec::new());
+        }
+
+        let Subscription { ordered, prefetch, .. } = self.subscription;
+        // Ordered deliveries become rows at once, so the handlers' pace does not hold them back.
+        let demand = if ordered { &Demand { messages: prefetch, window: prefetch, ..demand.clone() } } else { demand };
+        let received = open.failed.run_until_cancelled(open.receiver.receive(demand)).await;
+        let received = received.unwrap_or_else(|| Err(open.failure.lock().take().unwrap_or("it failed".into())));
+        let mut received = match received {
+            Ok(received) => received,
+            Err(error) => {
+                self.close().await;
+                return Err(error);
+            }
+        };
+        for delivery in &mut received {
+            delivery.envelope = self.complete(std::mem::take(&mut delivery.envelope), delivery.source.as_ref());
+        }
+        let (to_store, direct): (Vec<_>, Vec<_>) = received.into_iter().partition(|one| ordered || one.redelivered);
+        if let Err(error) = self.store(&open, to_store).await {
+            open.unstored.lock().extend(direct);
+            return Err(error);
+        }
+        let arrivals = direct.into_iter().map(|Received { tag, envelope, .. }| Arrival {
+            handle: Handle::Broker { generation: open.generation, tag },
+            envelope,
+            state: RowState::default(),
+        });
+        Ok(arrivals.collect())
+    }
+
+    async fn keep_alive(&self, handles: &[Handle]) -> Result<Vec<bool>, BoxError> {
+        let Some(open) = self.open.lock().clone() else { return Ok(vec![false; handles.len()]) };
+        let tags: Vec<u64> = handles.iter().filter_map(|handle| open.tag(handle)).collect();
+        let is_alive = self.tell(&open, open.receiver.keep_alive(&tags)).await;
+        Ok(handles.iter().map(|handle| is_alive && open.tag(handle).is_some()).collect())
+    }
+
+    async fn settle(&self, batch: &mut Vec<Settling>) -> Result<(), BoxError> {
+        let open = self.open.lock().clone();
+        // The broker has taken back what an earlier receiver held.
+        batch.retain(|settling| open.as_ref().is_some_and(|open| open.tag(&settling.handle).is_some()));
+        let Some(open) = open.filter(|_| !batch.is_empty()) else { return Ok(()) };
+        let written = self.write_failures(batch).await;
+
+        let (mut acknowledge, mut release) = (Vec::new(), Vec::new());
+        batch.retain(|settling| {
+            match settling.verdict {
+                Verdict::Done => acknowledge.extend(open.tag(&settling.handle)),
+                Verdict::Release { .. } | Verdict::SetAside => release.extend(open.tag(&settling.handle)),
+                Verdict::Later(..) | Verdict::Dead(_) => return true,
+            }
+            false
+        });
+        self.tell(&open, open.receiver.settle(&acknowledge, &release)).await;
+        Ok(written?)
+    }
+
+    async fn close(&self) {
+        let Some(open) = self.open.lock().take() else { return };
+        let _ = timeout(self.home().database.network_timeout, open.receiver.close()).await;
+    }
+}
+
+impl Open {
+    fn tag(&self, handle: &Handle) -> Option<u64> {
+        match *handle {
+            Handle::Broker { generation, tag } if generation == self.generation => Some(tag),
+            _ => None,
+        }
+    }
+}
+
+fn mark_done(batch: &mut [Settling], is_written: impl Fn(&Verdict) -> bool) {
+    batch.iter_mut().filter(|one| is_written(&one.verdict)).for_each(|one| one.verdict = Verdict::Done);
+}

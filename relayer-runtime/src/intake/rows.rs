@@ -1,0 +1,145 @@
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+
+use super::{Arrival, Handle, Settling, Source, Verdict};
+use crate::error::BoxError;
+use crate::store::{Burial, LaneWatch, PutBack, RowRef, Store};
+use crate::transport::{Demand, async_trait};
+
+/// How many ordered arrivals join their lines in one statement.
+const ADMISSIONS: usize = 512;
+/// How far behind its newest row a reader looks for rows that committed late, in microseconds.
+/// Polling finds the older ones.
+const LOOKBACK: i64 = 200_000;
+/// Lets rows gather when they come densely.
+const GATHERING: Duration = Duration::from_millis(2);
+
+/// Reads one lane of a store.
+pub(crate) struct RowSource {
+    store: Arc<Store>,
+    lane: String,
+    lease: Duration,
+    block_keys: bool,
+    watch: LaneWatch,
+    cursor: Mutex<Cursor>,
+}
+
+/// Only saves work: a claim that starts here passes over the index entries of finished rows.
+#[derive(Default)]
+struct Cursor {
+    /// The due time of the latest row that was leased.
+    newest: i64,
+    caught_up: bool,
+    all_admitted: bool,
+    is_dense: bool,
+}
+
+impl RowSource {
+    pub(crate) fn new(store: Arc<Store>, lane: &str, lease: Duration, block_keys: bool, watch: LaneWatch) -> Self {
+        Self { store, lane: lane.to_owned(), lease, block_keys, watch, cursor: Mutex::default() }
+    }
+}
+
+#[async_trait]
+impl Source for RowSource {
+    async fn receive(&self, demand: &Demand) -> Result<Vec<Arrival>, BoxError> {
+        let mut cursor = self.cursor.lock().await;
+        let signal = &self.watch.signal;
+        if cursor.caught_up && cursor.all_admitted {
+            if cursor.is_dense {
+                tokio::time::sleep(GATHERING).await;
+            }
+            if demand.stop.run_until_cancelled(signal.wake.notified()).await.is_none() {
+                return Ok(Vec::new());
+            }
+        }
+        let news = std::mem::take(&mut *signal.news.lock());
+        let lookback = if std::mem::take(&mut cursor.caught_up) { LOOKBACK } else { 0 };
+        // Times pass through a float on their way back.
+        let from = (cursor.newest - lookback).min(news.oldest_due.unwrap_or(i64::MAX)) - 10;
+        cursor.all_admitted &= !news.arrivals;
+        if !cursor.all_admitted {
+            cursor.all_admitted = self.store.advance(&self.lane, &[], ADMISSIONS).await? < ADMISSIONS;
+        }
+
+        let mut rows = self.store.lease(&self.lane, from, demand.messages, demand.bytes, self.lease).await?;
+        let bytes: usize = rows.iter().map(|row| row.envelope.body.len()).sum();
+        cursor.caught_up = rows.len() < demand.messages && bytes < demand.bytes;
+        if cursor.caught_up && lookback == 0 {
+            // The hints of late rows may have been used up on claims that did not look back.
+            signal.wake.notify_one();
+        }
+        cursor.is_dense = rows.len() > 1 && !rows.iter().any(|row| row.is_head);
+        cursor.newest = rows.first().map_or(cursor.newest, |row| row.batch_due);
+        rows.sort_unstable_by_key(|row| row.row.seq);
+        let arrivals = rows.into_iter().map(|leased| Arrival {
+            handle: Handle::Row { row: leased.row, is_head: leased.is_head },
+            envelope: leased.envelope,
+            state: leased.state,
+        });
+        Ok(arrivals.collect())
+    }
+
+    async fn keep_alive(&self, handles: &[Handle]) -> Result<Vec<bool>, BoxError> {
+        let rows: Vec<RowRef> = handles.iter().filter_map(Handle::row).collect();
+        let held: HashSet<_> = self.store.renew(&rows, self.lease).await?.into_iter().collect();
+        Ok(rows.iter().map(|row| held.contains(&(row.seq, row.lease))).collect())
+    }
+
+    /// Tokens make every step safe to repeat, so the batch is kept whole until all have worked.
+    async fn settle(&self, batch: &mut Vec<Settling>) -> Result<(), BoxError> {
+        let (mut done, mut heads, mut aside, mut back, mut dead) = (vec![], vec![], vec![], vec![], vec![]);
+        let mut frees_keys = false;
+        for Settling { handle, verdict, .. } in batch.iter() {
+            let Handle::Row { row, is_head } = *handle else { continue };
+            frees_keys |= is_head;
+            match verdict {
+                Verdict::Done if is_head => heads.push(row),
+                Verdict::Done => done.push(row),
+                Verdict::SetAside => aside.push(row),
+                &Verdict::Release { survived } => {
+                    back.push(PutBack { row, delay: Duration::ZERO, identity: None, tally: None, survived });
+                }
+                Verdict::Later(delay, failed) => {
+                    let identity = Some(failed.identity).filter(|identity| !identity.is_nil());
+                    back.push(PutBack { row, delay: *delay, identity, tally: Some(&failed.tally), survived: true });
+                }
+                Verdict::Dead(failed) => {
+                    let identity = if failed.identity.is_nil() { row.inbox_id } else { failed.identity };
+                    dead.push(Burial { row: Some(row), identity, envelope: &failed.envelope, tally: &failed.tally });
+                }
+            }
+        }
+        if !heads.is_empty() {
+            self.store.advance(&self.lane, &heads, 0).await?;
+        }
+        self.store.finish(&done).await?;
+        self.store.set_aside(&aside).await?;
+        self.store.bury(&self.lane, self.block_keys, &dead).await?;
+        self.store.put_back(&back).await?;
+
+        if frees_keys {
+            self.watch.signal.wake.notify_one();
+        }
+        if back.iter().any(|row| row.delay.is_zero()) {
+            self.store.announce([format!(">{}", self.lane)]);
+        }
+        if back.iter().any(|row| !row.delay.is_zero()) {
+            self.store.hints.hear(&format!("@{}", self.lane));
+        }
+        batch.clear();
+        Ok(())
+    }
+}
+
+impl Handle {
+    pub(crate) fn row(&self) -> Option<RowRef> {
+        match self {
+            Self::Row { row, .. } => Some(*row),
+            Self::Broker { .. } => None,
+        }
+    }
+}

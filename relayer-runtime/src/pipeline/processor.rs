@@ -1,0 +1,139 @@
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use super::{Decision, Endpoint, Progress, Settings};
+use crate::boundary::{AnyMessage, Ended, Failure, Faults, Outcome, Runner, Session, Step, Work, panic_error};
+use crate::error::{BoxError, Error};
+use crate::message::{Delivery, Envelope, identity};
+use crate::telemetry::{ConsumerMetrics, trace};
+use crate::text::printable;
+
+/// One consumer, checked and ready for deliveries.
+pub(crate) struct Processor {
+    pub(crate) runner: Runner,
+    pub(crate) settings: Settings,
+    pub(crate) endpoints: Vec<Endpoint>,
+    pub(crate) metrics: ConsumerMetrics,
+    /// The place in `endpoints` of each wire name.
+    pub(super) by_type: HashMap<&'static str, usize>,
+    pub(super) system: &'static str,
+}
+
+/// A delivery that is decoded and valid.
+pub(crate) struct Prepared {
+    endpoint: usize,
+    message: AnyMessage,
+    pub(crate) delivery: Delivery,
+}
+
+impl Processor {
+    pub(crate) fn name(&self) -> &str {
+        &self.runner.consumer
+    }
+
+    pub(crate) fn endpoint(&self, message_type: &str) -> Option<&Endpoint> {
+        self.by_type.get(message_type).map(|&place| &self.endpoints[place])
+    }
+
+    /// Checks and decodes a message for its next attempt, and notes its identity.
+    pub(crate) fn prepare(&self, envelope: &Arc<Envelope>, progress: &mut Progress) -> Result<Prepared, Failure> {
+        let attempt = progress.tally.attempts.saturating_add(1);
+        let mut delivery = Delivery { id: envelope.uuid().unwrap_or_default(), envelope: envelope.clone(), attempt };
+        progress.identity = delivery.id;
+        let limits = &self.runner.context.sending.limits;
+        limits.check(envelope).map_err(|reason| Failure::permanent("too_large", reason))?;
+        let place = *self.by_type.get(&*envelope.message_type).ok_or_else(|| unknown_type(&envelope.message_type))?;
+        let endpoint = &self.endpoints[place];
+
+        let identify = || match &endpoint.identity {
+            Some(identity) => identity(&delivery).and_then(non_nil),
+            None => identity::version_7(&delivery),
+        };
+        delivery.id = guarded(identify).map_err(|cause| Failure::permanent("invalid_id", cause))?;
+        progress.identity = delivery.id;
+        let message = guarded(|| (endpoint.decode)(&envelope.body)).map_err(|cause| {
+            Failure::permanent(Failure::UNDECODABLE, format!("the body cannot be decoded: {cause}"))
+        })?;
+        Ok(Prepared { endpoint: place, message, delivery })
+    }
+
+    /// Runs one attempt under its span. See [`Runner::run`].
+    pub(crate) async fn attempt(
+        &self,
+        session: Session,
+        Prepared { endpoint, message, delivery }: Prepared,
+        faults: Faults,
+        abort: &CancellationToken,
+        next: impl FnOnce() -> Option<Uuid>,
+    ) -> (Option<Session>, Ended) {
+        let endpoint = &self.endpoints[endpoint];
+        let span = trace::process(self.system, self.name(), endpoint.message.name, &delivery);
+        let started = Instant::now();
+        let work = Work { chain: &endpoint.chain, message, delivery, faults };
+        let (session, ended) = self.runner.run(session, work, abort, next).instrument(span.clone()).await;
+        let error_type = match &ended.outcome {
+            Outcome::Contended | Outcome::Unavailable(_) => return (session, ended),
+            Outcome::Committed => None,
+            Outcome::Duplicate => {
+                self.metrics.duplicate();
+                None
+            }
+            Outcome::RetryRequested(_) => Some("retry_requested"),
+            Outcome::Cancelled => Some("cancelled"),
+            Outcome::Failed(failure) => Some(failure.kind),
+        };
+        if let Some(error_type) = error_type {
+            span.record("otel.status_code", "error").record("error.type", error_type);
+        }
+        self.metrics.attempted(started.elapsed(), error_type);
+        (session, ended)
+    }
+
+    /// One attempt from start to finish, on a connection of its own.
+    pub(crate) async fn attempt_alone(
+        &self,
+        envelope: &Arc<Envelope>,
+        progress: &mut Progress,
+        faults: Faults,
+    ) -> Result<Decision, Error> {
+        let prepared = match self.prepare(envelope, progress) {
+            Ok(prepared) => prepared,
+            Err(failure) => return Ok(self.judge(Outcome::Failed(failure), progress)),
+        };
+        let session = self.runner.connect().await.map_err(|error| Error::Unsettled(error.into()))?;
+        let (_, ended) = self.attempt(session, prepared, faults, &CancellationToken::new(), || None).await;
+        if let Some(scope) = ended.scope {
+            let disposed = scope.dispose(self.settings.timeout).await;
+            disposed.and(faults.strike_after(Step::Disposal)).map_err(Error::Unsettled)?;
+        }
+        match ended.outcome {
+            Outcome::Unavailable(error) => Err(Error::Unsettled(error.into())),
+            outcome => Ok(self.judge(outcome, progress)),
+        }
+    }
+}
+
+/// Another replica may know the type, in a rolling deploy. None can know a missing one.
+fn unknown_type(message_type: &str) -> Failure {
+    if message_type.is_empty() {
+        let cause = "the message has no type: to read foreign messages, give the consumer a `source`";
+        return Failure::permanent(Failure::UNKNOWN_TYPE, cause.into());
+    }
+    Failure::new(Failure::UNKNOWN_TYPE, format!("no handler for the type `{}`", printable(message_type)))
+}
+
+fn non_nil(id: Uuid) -> Result<Uuid, BoxError> {
+    if id.is_nil() { Err("the `identity` function returned the nil UUID".into()) } else { Ok(id) }
+}
+
+/// Runs a user's function on outside input.
+fn guarded<T>(function: impl FnOnce() -> Result<T, BoxError>) -> Result<T, String> {
+    let result = catch_unwind(AssertUnwindSafe(function)).map_err(panic_error).flatten();
+    result.map_err(|error| crate::text::describe(&*error))
+}

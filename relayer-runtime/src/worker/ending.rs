@@ -1,0 +1,70 @@
+//! After an attempt: disposal, the failure policy, and the delivery's verdict.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::crashes::Pass;
+use super::{Crew, Job};
+use crate::boundary::{Ended, Outcome};
+use crate::intake::{Failed, Verdict};
+use crate::pipeline::Decision;
+use crate::text::describe;
+
+/// Keeps a disposal that always fails from spinning.
+const PAUSE_AFTER_FAILED_DISPOSAL: Duration = Duration::from_secs(1);
+
+impl Crew {
+    /// Disposal goes on beside the worker's next attempt.
+    pub(super) fn conclude(self: &Arc<Self>, job: Job, pass: Pass, Ended { outcome, scope }: Ended) {
+        let Some(scope) = scope.filter(|scope| scope.needs_disposal()) else { return self.decide(job, pass, outcome) };
+        let crew = self.clone();
+        self.stage.spawn(async move {
+            let Err(error) = scope.dispose(crew.processor.settings.timeout).await else {
+                return crew.decide(job, pass, outcome);
+            };
+            let (consumer, error) = (crew.processor.name(), describe(&*error));
+            tracing::error!(consumer, error, "disposal failed, so the delivery is not settled and will come again");
+            crew.stage.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILED_DISPOSAL)).await;
+            crew.let_go(job, pass);
+        });
+    }
+
+    pub(super) fn decide(self: &Arc<Self>, mut job: Job, pass: Pass, outcome: Outcome) {
+        match (self.processor.judge(outcome, &mut job.progress), &pass) {
+            (Decision::Committed | Decision::Duplicate, _) => job.settle(Some(pass), |_| Verdict::Done),
+            (Decision::Dead, _) => job.settle(Some(pass), Verdict::Dead),
+            (Decision::LetGo, _) => self.let_go(job, pass),
+            // A suspect's row must record that the process survived it.
+            (Decision::Later(pause), _) | (Decision::Again(pause), Pass::Alone { .. }) => {
+                job.settle(Some(pass), |failed| Verdict::Later(pause, failed));
+            }
+            (Decision::Again(pause), Pass::Together { .. }) => {
+                let (crew, due) = (self.clone(), Instant::now() + pause);
+                self.stage.spawn(async move {
+                    match crew.stage.stop.run_until_cancelled(sleep_until(due)).await {
+                        Some(()) => crew.resume(job),
+                        None => job.settle(None, |failed| Verdict::Later(due - Instant::now(), failed)),
+                    }
+                });
+            }
+        }
+    }
+
+    /// The delivery comes again, here or elsewhere, and nothing is spent.
+    pub(super) fn let_go(&self, job: Job, pass: Pass) {
+        self.vitals.recovered(&self.task);
+        let survived = matches!(pass, Pass::Alone { .. });
+        job.settle(Some(pass), |_| Verdict::Release { survived });
+    }
+}
+
+impl Job {
+    /// Nothing else runs until a suspect's verdict is durable, or it could be blamed for a crash.
+    fn settle(self, pass: Option<Pass>, verdict: impl FnOnce(Failed) -> Verdict) {
+        let failed = Failed { identity: self.progress.identity, envelope: self.envelope, tally: self.progress.tally };
+        let keepsake = pass.filter(|pass| matches!(pass, Pass::Alone { .. })).map(|pass| Box::new(pass) as _);
+        self.ticket.settle_keeping(verdict(failed), keepsake);
+    }
+}
