@@ -1,4 +1,36 @@
 //! Exactly-once effects from an at-least-once broker.
+//!
+//! Put [`#[consumer]`](macro@consumer) on an async function. The duplicate check, the function's
+//! writes and its outgoing messages then commit in one PostgreSQL transaction, and the broker is
+//! acknowledged afterwards.
+//!
+//! ```no_run
+//! use relayer_runtime::prelude::*;
+//!
+//! #[derive(serde::Serialize, serde::Deserialize, Message)]
+//! #[message(name = "orders.placed")]
+//! struct OrderPlaced { cents: i64 }
+//!
+//! #[derive(DbContext)]
+//! #[context(outbox)]
+//! struct OrdersDb;
+//!
+//! #[consumer(name = "orders.billing", context = OrdersDb, inbox)]
+//! async fn bill(order: OrderPlaced, tx: &mut Tx<OrdersDb>) -> sqlx::Result<()> {
+//!     sqlx::query("insert into invoices values ($1)").bind(order.cents).execute(tx.conn()).await?;
+//!     Ok(())
+//! }
+//!
+//! async fn serve(pool: sqlx::PgPool) -> Result<(), relayer_runtime::Error> {
+//!     let app = Relayer::builder().context::<OrdersDb>(pool).consumer::<bill>().migrate().build().await?;
+//!     let mut tx = app.begin::<OrdersDb>().await?;
+//!     tx.send(&OrderPlaced { cents: 4200 })?;
+//!     tx.commit().await?;
+//!     app.run().await
+//! }
+//! ```
+//!
+//! Start at [`RelayerBuilder`] and [`Tx`]. The manual is in the repository's `docs` directory.
 
 pub mod admin;
 mod app;

@@ -34,13 +34,19 @@ impl RelayerBuilder {
         let sending = Arc::new(Sending { limits, source, ..Sending::default() });
         let contexts = open_all(&self.contexts, &sending, migrate, tuning.network_timeout, &mut problems).await;
 
+        let meter = self.meter.unwrap_or_else(|| opentelemetry::global::meter(METER));
         let watching = Watching { poll_interval: tuning.poll_interval, vitals: Arc::default() };
-        let routes =
-            self.transports.into_routes(&self.contexts, &contexts, &self.declarations, &watching, &mut problems);
+        let routes = self.transports.into_routes(
+            &self.contexts,
+            &contexts,
+            &self.declarations,
+            &watching,
+            &meter,
+            &mut problems,
+        );
         let routes = Arc::new(routes);
         wiring::connect_all(&routes, tuning.network_timeout, &mut problems).await;
 
-        let meter = self.meter.unwrap_or_else(|| opentelemetry::global::meter(METER));
         let services = Arc::new(self.services);
         let assembly = Assembly { contexts: &contexts, services, limits, meter: meter.clone(), migrate };
         let mut by_name: BTreeMap<String, Vec<Declaration>> = BTreeMap::new();

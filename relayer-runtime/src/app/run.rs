@@ -55,6 +55,7 @@ impl Relayer {
         app.start_chores(&chores);
 
         stop.await;
+        consuming.stop.cancel();
         *app.phase.lock() = Phase::Stopping;
         tracing::info!("stopping");
         let (started, grace) = (Instant::now(), app.tuning.network_timeout);

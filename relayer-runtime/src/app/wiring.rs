@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use opentelemetry::metrics::Meter;
+
 use super::builder::Transports;
 use super::{Subscriber, Tuning};
 use crate::context::{Context, Registration};
@@ -11,7 +13,8 @@ use crate::error::Problems;
 use crate::intake::Queue;
 use crate::outbox::{NamedTransport, QUEUE, Routes};
 use crate::pipeline::{Declaration, Order};
-use crate::store::{Store, Watching, sql_file};
+use crate::store::{Watching, sql_file};
+use crate::telemetry::DispatchMetrics;
 use crate::text::{describe, printable};
 use crate::transport::Subscription;
 
@@ -22,6 +25,7 @@ impl Transports {
         opened: &[Arc<Context>],
         declarations: &[Declaration],
         watching: &Watching,
+        meter: &Meter,
         problems: &mut Problems,
     ) -> Routes {
         if self.defaults.len() > 1 {
@@ -30,8 +34,11 @@ impl Transports {
         let chosen_by_consumers = declarations.iter().filter_map(|one| one.settings.transport.as_ref());
         let mut chosen = self.routes.iter().map(|(_, name)| name).chain(chosen_by_consumers);
         let has_queue = self.defaults.is_empty() || chosen.any(|name| name == QUEUE);
-        let store = if has_queue { problems.note("the built-in queue", self.queue(registered, opened)) } else { None };
-        let queue = store.flatten().map(|store| NamedTransport {
+        let context =
+            if has_queue { problems.note("the built-in queue", self.queue(registered, opened)) } else { None };
+        let context = context.flatten();
+        let direct = context.map(|context| DispatchMetrics::new(meter, context.id.name, QUEUE));
+        let queue = context.map(|context| context.home.clone()).map(|store| NamedTransport {
             name: QUEUE.to_owned(),
             transport: Arc::new(Queue { store: store.clone(), watching: watching.clone() }),
             queue: Some(store),
@@ -41,7 +48,7 @@ impl Transports {
         let default = self.defaults.into_iter().take(1).map(|transport| (transport.system().to_owned(), transport));
         let transports: Vec<_> = default.map(broker).chain(queue).chain(self.named.into_iter().map(broker)).collect();
         let droppable = self.droppable.iter().flat_map(|kind| kind.names()).collect();
-        let mut routes = Routes { transports, by_type: HashMap::new(), droppable };
+        let mut routes = Routes { transports, by_type: HashMap::new(), droppable, direct };
         for (place, named) in routes.transports.iter().enumerate() {
             if routes.find(&named.name) != Some(place) {
                 problems.add(format!("the name `{}` is taken by another transport: choose a new one", named.name));
@@ -58,14 +65,15 @@ impl Transports {
     }
 
     /// `None` if its context could not be opened, which is reported elsewhere.
-    fn queue(&self, registered: &[Registration], opened: &[Arc<Context>]) -> Result<Option<Arc<Store>>, String> {
-        let home = |context: &Arc<Context>| context.home.clone();
+    fn queue<'a>(
+        &self,
+        registered: &[Registration],
+        opened: &'a [Arc<Context>],
+    ) -> Result<Option<&'a Arc<Context>>, String> {
         match self.queue_in {
             Some(id) if !registered.iter().any(|context| context.id == id) => Err(id.unregistered()),
-            Some(id) => Ok(opened.iter().find(|context| context.id == id).map(home)),
-            None if opened.windows(2).all(|pair| Arc::ptr_eq(&pair[0].home, &pair[1].home)) => {
-                Ok(opened.first().map(home))
-            }
+            Some(id) => Ok(opened.iter().find(|context| context.id == id)),
+            None if opened.windows(2).all(|pair| Arc::ptr_eq(&pair[0].home, &pair[1].home)) => Ok(opened.first()),
             None => Err(format!("it lives in one context: name it, as in `.queue_in::<{}>()`", opened[0].id.name)),
         }
     }

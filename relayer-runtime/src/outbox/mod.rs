@@ -28,3 +28,13 @@ pub(crate) struct Outbox {
     pub(crate) sending: Arc<Sending>,
     pub(crate) dispatch: bool,
 }
+
+impl Outbox {
+    fn count_queued(&self, messages: u64) {
+        if let Some(metrics) =
+            self.sending.routes.get().and_then(|routes| routes.direct.as_ref()).filter(|_| messages > 0)
+        {
+            metrics.queued(messages);
+        }
+    }
+}

@@ -2,6 +2,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::store::Store;
+use crate::telemetry::DispatchMetrics;
 use crate::transport::Transport;
 
 /// The name of the built-in queue among an app's transports.
@@ -27,6 +28,8 @@ pub(crate) struct Routes {
     pub(crate) by_type: HashMap<&'static str, usize>,
     /// Types that are dropped when nobody subscribes.
     pub(crate) droppable: HashSet<&'static str>,
+    /// Of the sends that are written straight into the built-in queue.
+    pub(crate) direct: Option<DispatchMetrics>,
 }
 
 impl Routes {

@@ -31,7 +31,8 @@ struct Outgoing {
 
 /// What to do with written rows once their transaction has committed.
 pub(crate) struct Written {
-    store: Arc<Store>,
+    outbox: Arc<Outbox>,
+    queued: u64,
     hints: Vec<String>,
     handed: Option<Handed>,
 }
@@ -131,6 +132,7 @@ impl Sends {
             .fetch_one(conn)
             .await?;
 
+        let queued = sends().filter(|send| send.route.starts_with("queue") && send.due == Due::Now).count() as u64;
         let handed = match handoff {
             None => None,
             Some((dispatcher, _)) => {
@@ -140,7 +142,7 @@ impl Sends {
                 Some(Handed { dispatcher, rows: rows.collect() })
             }
         };
-        Ok(Some(Written { store, hints: written.try_get(0)?, handed }))
+        Ok(Some(Written { outbox: self.outbox, queued, hints: written.try_get(0)?, handed }))
     }
 
     /// Marks due, unordered sends for direct dispatch, if a dispatcher here has room for them.
@@ -159,18 +161,20 @@ impl Written {
         if let Some(Handed { dispatcher, rows }) = self.handed {
             dispatcher.take(rows);
         }
-        self.store.announce(self.hints);
+        self.outbox.count_queued(self.queued);
+        self.outbox.store.announce(self.hints);
     }
 
     /// For a caller's own transaction, whose commit cannot be seen. Most end soon.
     pub(crate) fn may_commit_soon(self) {
+        self.outbox.count_queued(self.queued);
         if self.hints.is_empty() {
             return;
         }
         tokio::spawn(async move {
             for milliseconds in [2, 10, 50] {
                 tokio::time::sleep(std::time::Duration::from_millis(milliseconds)).await;
-                self.store.announce(self.hints.iter().cloned());
+                self.outbox.store.announce(self.hints.iter().cloned());
             }
         });
     }

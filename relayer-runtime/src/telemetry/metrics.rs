@@ -95,6 +95,11 @@ impl DispatchMetrics {
         self.lag.record(lag.as_secs_f64(), &self.attributes);
     }
 
+    /// Counts messages that needed no dispatcher.
+    pub(crate) fn queued(&self, messages: u64) {
+        self.sent.add(messages, &self.attributes);
+    }
+
     pub(crate) fn failed(&self, error_type: &'static str) {
         self.sent.add(1, &with_error(&self.attributes, error_type));
     }

@@ -1,4 +1,5 @@
-use std::sync::LazyLock;
+use std::sync::{LazyLock, mpsc};
+use std::time::Duration;
 
 use relayer_servers::Postgres;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
@@ -12,7 +13,6 @@ static THROWAWAY: LazyLock<Result<Postgres, String>> =
     LazyLock::new(|| Postgres::start_with(&["fsync=off", "max_connections=500"]).map_err(|error| error.to_string()));
 
 /// An empty database that no other test sees. It is dropped with this handle.
-#[derive(Debug)]
 pub struct TestDatabase {
     server: PgConnectOptions,
     name: String,
@@ -56,15 +56,26 @@ impl TestDatabase {
 }
 
 impl Drop for TestDatabase {
-    /// Blocks, on a runtime of its own, because the test's runtime is about to end.
+    /// Works on a thread of its own, because the test's runtime is about to end.
     fn drop(&mut self) {
-        let drop_database = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let statement = AssertSqlSafe(format!("drop database {} with (force)", self.name));
-            runtime.block_on(async { self.server.connect().await?.execute(statement).await })
-        };
-        if let Ok(Err(error)) = std::thread::scope(|scope| scope.spawn(drop_database).join()) {
-            tracing::warn!(%error, database = self.name, "could not drop a test database");
-        }
+        let (server, name, (done, finished)) = (self.server.clone(), self.name.clone(), mpsc::channel::<()>());
+        std::thread::spawn(move || {
+            let statement = AssertSqlSafe(format!("drop database {name} with (force)"));
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            let drop_database = async { server.connect().await?.execute(statement).await };
+            if let Err(error) = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(drop_database)) {
+                tracing::warn!(%error, database = name, "could not drop a test database");
+            }
+            drop(done);
+        });
+        // The server waits for half-open connections, which cannot go on while this thread blocks.
+        let _ = finished.recv_timeout(Duration::from_secs(1));
+    }
+}
+
+/// Leaves out the password.
+impl std::fmt::Debug for TestDatabase {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("TestDatabase").field(&self.name).finish()
     }
 }

@@ -1,9 +1,14 @@
 //! The messages, contexts and helpers that most tests use.
 
+mod metrics;
+mod pooler;
+
 use std::sync::Arc;
 pub use std::time::Duration;
 
 pub use anyhow::{Result, bail, ensure};
+pub use metrics::Metrics;
+pub use pooler::start_pooler;
 pub use relayer_runtime::admin::{DeadLetter, DeadLetterFilter, Page};
 pub use relayer_runtime::prelude::*;
 use relayer_runtime::testing::TestDatabase;
@@ -101,6 +106,8 @@ impl Probe {
     }
 }
 
+const PARENT_URL: &str = "RELAYER_TEST_PARENT_URL";
+
 /// A database with a table `effects`, and a probe.
 pub struct World {
     pub pool: PgPool,
@@ -126,6 +133,24 @@ impl World {
         let world = Self { pool, probe: Probe::default(), url, _database: database };
         world.execute("create table effects (id serial, n integer, key text)").await;
         world
+    }
+
+    /// Runs the calling test again in a process of its own, where [`Self::of_parent`] is this world.
+    pub fn rerun_in_child(&self) -> tokio::process::Child {
+        let mut command = tokio::process::Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(PARENT_URL, &self.url);
+        command.stdout(std::process::Stdio::null()).kill_on_drop(true).spawn().unwrap()
+    }
+
+    pub fn of_parent() -> Option<Self> {
+        let url = std::env::var(PARENT_URL).ok()?;
+        Some(Self { pool: PgPool::connect_lazy(&url).unwrap(), probe: Probe::default(), url, _database: None })
+    }
+
+    /// Changes a setting for the connections that are opened from now on.
+    pub async fn set_default(&self, setting: &str) {
+        let options = self.pool.connect_options();
+        self.execute(&format!("alter database {} set {setting}", options.get_database().unwrap())).await;
     }
 
     pub fn pool_of(&self, connections: u32) -> PgPool {

@@ -1,0 +1,103 @@
+//! Servers that stop, and connections that break or go silent.
+
+use crate::support::*;
+
+#[consumer(name = "steady", context = Db, retry(attempts = 1))]
+async fn steady(order: Placed, tx: &mut Tx<Db>, probe: State<Probe>) -> Result<()> {
+    write(tx, order.0).await?;
+    if order.0 >= 10 && probe.count("go") == 0 {
+        probe.note("waiting");
+        probe.until("go").await;
+    }
+    sqlx::query("select").execute(tx.conn()).await?;
+    Ok(())
+}
+
+fn impatient() -> Tuning {
+    brisk().network_timeout(Duration::from_secs(1)).lease(Duration::from_secs(2))
+}
+
+async fn expect_each_effect_once(world: &World, app: &Relayer) {
+    world.drained().await;
+    assert_eq!(world.sorted_effects().await, Vec::from_iter(0..60));
+    assert!(dead_letters(app).await.is_empty());
+    eventually("the app is ready", async || app.health().await.ready).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_postgresql_outage_spends_no_attempt_and_work_resumes_unaided() {
+    for stop in [relayer_servers::Postgres::stop, relayer_servers::Postgres::crash] {
+        let (world, server) = World::private(&[]).await;
+        let app = start(world.app().consumer::<steady>().tuning(impatient())).await;
+        send(&app, (0..60).map(Placed)).await;
+        world.probe.until_times("waiting", 7).await;
+        blocking(|| stop(&server)).unwrap();
+        world.probe.note("go");
+
+        let is_stalled = async || {
+            let health = app.health().await;
+            assert!(health.live);
+            !health.ready && health.problems.iter().any(|problem| problem.contains("`steady`: renewing"))
+        };
+        eventually("health shows that leases cannot be renewed", is_stalled).await;
+        blocking(|| server.resume()).unwrap();
+        expect_each_effect_once(&world, &app).await;
+    }
+}
+
+#[tokio::test]
+async fn cut_connections_spend_no_attempt() {
+    let world = World::new().await;
+    let (pool, proxy) = world.proxied();
+    let app = start(world.bare().context::<Db>(pool).consumer::<steady>().tuning(impatient())).await;
+    send(&app, (0..60).map(Placed)).await;
+    world.probe.until_times("waiting", 7).await;
+    proxy.cut_all();
+    world.probe.note("go");
+    expect_each_effect_once(&world, &app).await;
+}
+
+#[tokio::test]
+async fn silent_connections_are_noticed_by_a_deadline_and_their_locks_are_freed() {
+    let world = World::new().await;
+    let (pool, proxy) = world.proxied();
+    let options = ConsumerOptions::new().timeout(Duration::from_secs(4));
+    let app = start(world.bare().context::<Db>(pool).consumer_with::<steady>(options).tuning(impatient())).await;
+    send(&app, (0..60).map(Placed)).await;
+    world.probe.until_times("waiting", 7).await;
+    proxy.silence_all();
+    world.probe.note("go");
+    expect_each_effect_once(&world, &app).await;
+}
+
+#[tokio::test]
+async fn a_silent_listener_is_replaced() {
+    let world = World::new().await;
+    let (pool, proxy) = world.proxied();
+    let tuning = impatient().poll_interval(Duration::from_secs(3600));
+    let _app = start(world.bare().context::<Db>(pool).consumer::<bill>().tuning(tuning)).await;
+    world.until_count("pg_stat_activity where datname = current_database() and query ilike 'listen%'", 1).await;
+    proxy.silence_all();
+    send(&world.app().build().await.unwrap(), [Placed(1)]).await;
+    world.until_count("effects", 1).await;
+}
+
+#[tokio::test]
+async fn it_works_behind_a_transaction_mode_pooler() {
+    #[consumer(name = "steps", context = Db, ordered, timeout = "1s", retry(delay = "1ms"))]
+    async fn follow(step: Step, tx: &mut Tx<Db>, delivery: &Delivery) -> Result<()> {
+        let seconds = if step.n == 103 && delivery.attempt() == 1 { 600.0 } else { 0.0 };
+        sqlx::query("select pg_sleep($1)").bind(seconds).execute(tx.conn()).await?;
+        Ok(write(tx, step.n).await?)
+    }
+    let world = World::new().await;
+    let (pool, _pooler) = start_pooler(&world).await;
+    let options = ContextOptions::new().behind_pooler(true);
+    let app = start(world.bare().context_with::<Db>(pool, options).consumer::<bill>().consumer::<follow>()).await;
+    send(&app, (0..100).map(Placed)).await;
+    send(&app, (100..110).map(|n| step("a", n))).await;
+    world.drained().await;
+    assert_eq!(world.sorted_effects().await, Vec::from_iter(0..110));
+    assert_eq!(world.count("pg_stat_activity where datname = current_database() and query ilike 'listen%'").await, 0);
+    app.stop().await;
+}
