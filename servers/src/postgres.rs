@@ -3,7 +3,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::sandbox::{Sandbox, find_dir, free_port, run};
+use crate::sandbox::{Sandbox, find_dir, free_port, random_password, run};
 
 /// A throwaway PostgreSQL server. Its superuser is `postgres`, with a random password.
 ///
@@ -101,9 +101,4 @@ impl Postgres {
         command.args([action, "-D", "data", "-w"]);
         command
     }
-}
-
-fn random_password() -> String {
-    use std::hash::{BuildHasher, RandomState};
-    format!("{:016x}{:016x}", RandomState::new().hash_one(0), RandomState::new().hash_one(1))
 }

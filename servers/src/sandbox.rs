@@ -85,3 +85,8 @@ pub(crate) fn find_dir(program: &str, dirs: impl IntoIterator<Item = PathBuf>) -
     let path = std::env::var_os("PATH").unwrap_or_default();
     dirs.into_iter().chain(std::env::split_paths(&path)).find(|dir| dir.join(program).is_file())
 }
+
+pub(crate) fn random_password() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    format!("{:016x}{:016x}", RandomState::new().hash_one(0), RandomState::new().hash_one(1))
+}
