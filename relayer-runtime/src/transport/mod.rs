@@ -3,12 +3,28 @@
 //! A transport only moves bytes. Retry timing, dead letters, order across replicas, deduplication
 //! and metrics are written once, above it.
 
+pub mod cloudevents;
+#[cfg(feature = "kafka")]
+mod kafka;
+#[cfg(feature = "nats")]
+mod nats;
+#[cfg(any(feature = "nats", feature = "rabbitmq"))]
+mod pattern;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
+
 use std::time::Duration;
 
 /// Put this attribute on an `impl` of [`Transport`] or [`Receiver`].
 pub use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
+#[cfg(feature = "kafka")]
+pub use self::kafka::Kafka;
+#[cfg(feature = "nats")]
+pub use self::nats::Nats;
+#[cfg(feature = "rabbitmq")]
+pub use self::rabbitmq::RabbitMq;
 use crate::error::BoxError;
 use crate::message::Envelope;
 
@@ -132,10 +148,23 @@ impl Demand {
     pub fn new(messages: usize, bytes: usize) -> Self {
         Self { messages, bytes, window: messages, stop: CancellationToken::new() }
     }
+
+    /// Takes deliveries from `next` until it has no more, or the demand is met.
+    pub fn take(&self, mut next: impl FnMut() -> Option<Received>) -> Vec<Received> {
+        let (mut taken, mut bytes) = (Vec::new(), 0);
+        while let Some(received) = next() {
+            bytes += received.envelope.size();
+            taken.push(received);
+            if taken.len() >= self.messages || bytes >= self.bytes {
+                break;
+            }
+        }
+        taken
+    }
 }
 
 /// One delivery from a [`Receiver`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Received {
     /// Names the delivery in later calls to the same receiver.
@@ -168,4 +197,11 @@ pub enum PublishError {
     /// The broker did not confirm. Dispatch backs off. The text must hold no password.
     #[error("the broker is unavailable: {0}")]
     Unavailable(String),
+}
+
+impl PublishError {
+    /// [`Unavailable`](Self::Unavailable), with the text of an error and its sources.
+    pub fn unavailable(error: &(dyn std::error::Error + 'static)) -> Self {
+        Self::Unavailable(crate::text::describe(error))
+    }
 }

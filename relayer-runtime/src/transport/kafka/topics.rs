@@ -1,0 +1,149 @@
+//! Which topic carries what, and the broker's administration.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::producer::Producer;
+use tokio::task::spawn_blocking;
+
+use super::{Kafka, config};
+use crate::error::BoxError;
+use crate::message::Envelope;
+use crate::text::printable;
+use crate::transport::Subscription;
+
+const REQUEST_DEADLINE: Duration = Duration::from_secs(5);
+
+/// What the messages of a topic are to a consumer, where they do not say.
+pub(super) enum Carries {
+    Type(String),
+    SeveralTypes,
+    Source,
+}
+
+/// The broker answered, and this topic cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("the topic `{0}` cannot be used or created: {1}")]
+struct Unusable(String, RDKafkaErrorCode);
+
+impl Kafka {
+    pub(super) fn topic_of(&self, message_type: &str) -> String {
+        self.shared_topics.get(message_type).cloned().unwrap_or_else(|| format!("{}{message_type}", self.prefix))
+    }
+
+    /// The topics that a subscription reads, or why it cannot be honoured.
+    pub(super) fn topics(&self, subscription: &Subscription) -> Result<BTreeMap<String, Carries>, String> {
+        let Subscription { consumer, message_types, .. } = subscription;
+        let mut topics = BTreeMap::new();
+        for name in message_types {
+            let entry = topics.entry(self.topic_of(name));
+            entry.and_modify(|carries| *carries = Carries::SeveralTypes).or_insert(Carries::Type(name.clone()));
+        }
+        if subscription.ordered && topics.len() > 1 {
+            return Err(format!(
+                "`{consumer}` is `ordered`, but Kafka keeps no order between the topics of its types: put them in \
+                 one with `Kafka::topic(\"…\", {message_types:?})`"
+            ));
+        }
+        // Skipping would be wrong: in a rolling deploy, a newer replica may want what an older one reads.
+        let unhandled =
+            |(name, topic): &(&String, &String)| topics.contains_key(*topic) && !message_types.contains(name);
+        if let Some((name, topic)) = self.shared_topics.iter().filter(unhandled).min() {
+            return Err(format!(
+                "`{consumer}` reads the topic `{topic}`, and has no handler for `{name}` in it: add one, even if it \
+                 does nothing, or give that type another topic"
+            ));
+        }
+        topics.extend(subscription.sources.iter().map(|source| (source.clone(), Carries::Source)));
+        topics.keys().try_for_each(|topic| check_name(topic))?;
+        Ok(topics)
+    }
+
+    /// Creates the topics that this process has not used yet. Returns the types that cannot go, and why.
+    pub(super) async fn ensure_topics_of<'a>(
+        &self,
+        batch: &[&'a Envelope],
+    ) -> Result<HashMap<&'a str, String>, BoxError> {
+        let types: BTreeSet<&str> = batch.iter().map(|envelope| &*envelope.message_type).collect();
+        let mut refused = HashMap::new();
+        for name in types {
+            let topic = self.topic_of(name);
+            if self.existing_topics.lock().contains(&topic) || check_name(&topic).is_err() {
+                continue;
+            }
+            if let Err(error) = self.ensure_topic(&topic).await {
+                refused.insert(name, error.downcast::<Unusable>()?.to_string());
+            }
+        }
+        Ok(refused)
+    }
+
+    /// Asks first, because a client may be allowed to use a topic and not to create one.
+    pub(super) async fn ensure_topic(&self, topic: &str) -> Result<(), BoxError> {
+        match self.metadata(Some(topic.into())).await? {
+            None | Some(RDKafkaErrorCode::LeaderNotAvailable) => {}
+            Some(RDKafkaErrorCode::UnknownTopicOrPartition) => self.create_topic(topic).await?,
+            Some(code) => return Err(Unusable(topic.into(), code).into()),
+        }
+        self.existing_topics.lock().insert(topic.into());
+        Ok(())
+    }
+
+    /// Asks the cluster about one topic or all, and returns the first one's error.
+    pub(super) async fn metadata(&self, topic: Option<String>) -> Result<Option<RDKafkaErrorCode>, BoxError> {
+        let producer = self.producer()?;
+        let ask = move || {
+            let metadata = producer.client().fetch_metadata(topic.as_deref(), REQUEST_DEADLINE);
+            metadata.map(|metadata| metadata.topics().first().and_then(|topic| topic.error()).map(Into::into))
+        };
+        Ok(spawn_blocking(ask).await??)
+    }
+
+    pub(super) async fn delete_group(&self, group: String) -> Result<(), BoxError> {
+        match self.administer(async move |admin, options| admin.delete_groups(&[&group], options).await).await? {
+            None | Some((_, RDKafkaErrorCode::GroupIdNotFound)) => Ok(()),
+            Some((group, code)) => Err(format!("the consumer group `{group}` cannot be deleted: {code}").into()),
+        }
+    }
+
+    async fn create_topic(&self, topic: &str) -> Result<(), BoxError> {
+        let (name, partitions, replicas) = (topic.to_owned(), self.partitions, self.replicas);
+        let created = self.administer(async move |admin, options| {
+            admin.create_topics([&NewTopic::new(&name, partitions, TopicReplication::Fixed(replicas))], options).await
+        });
+        match created.await? {
+            None | Some((_, RDKafkaErrorCode::TopicAlreadyExists)) => Ok(()),
+            Some((topic, code)) => Err(Unusable(topic, code).into()),
+        }
+    }
+
+    /// Makes one request on a thread that may block, as dropping a client does. Returns its refusal.
+    async fn administer(
+        &self,
+        request: impl AsyncFnOnce(&Admin, &AdminOptions) -> Answers + Send + 'static,
+    ) -> Result<Option<(String, RDKafkaErrorCode)>, BoxError> {
+        let config = self.config.clone();
+        let run = move || {
+            let admin: Admin = config::create(&config)?;
+            let options = AdminOptions::new().request_timeout(Some(2 * REQUEST_DEADLINE));
+            let options = options.operation_timeout(Some(REQUEST_DEADLINE));
+            let answers = tokio::runtime::Handle::current().block_on(request(&admin, &options))?;
+            Ok(answers.into_iter().find_map(Result::err))
+        };
+        spawn_blocking(run).await?
+    }
+}
+
+type Admin = AdminClient<DefaultClientContext>;
+type Answers = rdkafka::error::KafkaResult<Vec<Result<String, (String, RDKafkaErrorCode)>>>;
+
+pub(super) fn check_name(topic: &str) -> Result<(), String> {
+    let is_legal = topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    if is_legal && (1..=249).contains(&topic.len()) {
+        return Ok(());
+    }
+    Err(format!("{:?} is not a Kafka topic: use 1 to 249 letters, digits, `.`, `_` and `-`", printable(topic)))
+}
