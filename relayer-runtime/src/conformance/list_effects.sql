@@ -1,0 +1,1 @@
+select replica, number from effects where consumer = $1 order by position

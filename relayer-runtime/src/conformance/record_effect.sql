@@ -1,0 +1,1 @@
+insert into effects (consumer, replica, number) values ($1, $2, $3)

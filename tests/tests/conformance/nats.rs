@@ -1,0 +1,223 @@
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::sync::{Arc, LazyLock};
+
+use async_nats::jetstream::consumer::pull;
+use async_nats::jetstream::{self, stream};
+use async_nats::{HeaderMap, connect};
+use futures_util::StreamExt;
+use relayer_runtime::conformance::{Harness, Setup};
+use relayer_runtime::transport::{Demand, Nats, PublishError, Transport};
+use relayer_runtime::{RelayerBuilder, conformance_tests};
+use relayer_servers::{Nats as Server, Proxy};
+use relayer_tests::{DEADLINE, eventually};
+use tokio::time::timeout;
+use uuid::Uuid;
+
+use crate::support::*;
+
+static SHARED: LazyLock<Arc<Server>> = LazyLock::new(|| Arc::new(Server::start().unwrap()));
+
+struct Broker {
+    server: Arc<Server>,
+    prefix: String,
+}
+
+impl Harness for Broker {
+    const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
+
+    fn start(setup: &Setup) -> Self {
+        let server = if setup.crashes_broker { Arc::new(Server::start().unwrap()) } else { SHARED.clone() };
+        Self { server, prefix: setup.namespace.clone() }
+    }
+
+    fn configure(&self, builder: RelayerBuilder) -> RelayerBuilder {
+        builder.transport(Nats::new(self.server.url()).prefix(&self.prefix))
+    }
+
+    fn crash(&self) {
+        self.server.crash().unwrap();
+    }
+
+    fn resume(&self) {
+        self.server.resume().unwrap();
+    }
+}
+
+conformance_tests!(Broker);
+conformance_tests!(Broker: a_removed_consumer_gets_no_more_copies, a_deleted_subscription_is_made_again,);
+
+fn transport() -> Nats {
+    Nats::new(SHARED.url()).prefix(namespace())
+}
+
+/// Publishes a header block that no client library would.
+fn publish_raw(server: &Server, subject: &str, headers: &[u8], body: &str) {
+    let mut socket = TcpStream::connect(("127.0.0.1", server.port())).unwrap();
+    let start = format!("HPUB {subject} {} {}\r\n", headers.len(), headers.len() + body.len());
+    let connect = b"CONNECT {\"headers\":true,\"verbose\":false}\r\n";
+    socket.write_all(&[connect, start.as_bytes(), headers, body.as_bytes(), b"\r\nPING\r\n"].concat()).unwrap();
+    assert!(BufReader::new(socket).lines().any(|line| line.unwrap() == "PONG"));
+}
+
+#[tokio::test]
+async fn a_plain_client_publishes_and_reads() {
+    let server = Server::start().unwrap();
+    let shop = Shop::open(Nats::new(server.url())).await;
+    let plain = jetstream::new(connect(server.url()).await.unwrap());
+    let config = pull::Config {
+        durable_name: Some("plain".into()),
+        filter_subject: format!("relayer.{BILLED}"),
+        ..Default::default()
+    };
+    let mut billed = plain.create_consumer_on_stream(config, "relayer").await.unwrap().messages().await.unwrap();
+
+    let (placed, id) = (format!("relayer.{PLACED}"), || Uuid::now_v7().to_string());
+    let send = async |subject: &str, pairs: &[(&str, &str)], body: String| {
+        let mut headers = HeaderMap::new();
+        pairs.iter().for_each(|(name, value)| headers.insert(*name, *value));
+        plain.publish_with_headers(subject.to_owned(), headers, body.into()).await.unwrap().await.unwrap();
+    };
+    send(&placed, &[("Ce-Specversion", "1.0"), ("CE-ID", &id()), ("ce-Type", PLACED)], order(1)).await;
+    send(&placed, &[("Content-Type", "application/cloudevents+json")], structured_order(2)).await;
+    send(&placed, &[("Nats-Msg-Id", &id())], order(3)).await;
+    send(&placed, &[], order(99)).await;
+    send(LEGACY, &[], order(4)).await;
+
+    let mut orders = BTreeSet::new();
+    while orders.len() < 4 {
+        let message = timeout(DEADLINE, billed.next()).await.unwrap().unwrap().unwrap();
+        let headers = message.headers.as_ref().unwrap();
+        assert_eq!(headers.get("ce-datacontenttype").unwrap().as_str(), "application/json");
+        orders.insert(billed_order(|name| headers.get(format!("ce-{name}")).unwrap().to_string(), &message.payload));
+    }
+    assert_eq!(orders, [1, 2, 3, 4].into());
+    assert_eq!(shop.dead_letter().await, order(99).as_bytes());
+}
+
+#[tokio::test]
+async fn a_header_that_the_client_cannot_parse_holds_nothing_up() {
+    let server = Server::start().unwrap();
+    let shop = Shop::open(Nats::new(server.url())).await;
+    publish_raw(&server, &format!("relayer.{PLACED}"), b"NATS/1.0\r\nname: caf\xe9\r\n\r\n", "bad");
+    assert_eq!(shop.dead_letter().await, b"bad");
+
+    let plain = jetstream::new(connect(server.url()).await.unwrap());
+    let stream = plain.get_stream("relayer").await.unwrap();
+    eventually("it is acknowledged", async || stream.get_info().await.unwrap().state.messages == 0).await;
+}
+
+#[tokio::test]
+async fn a_bad_message_is_refused_alone_and_panics_nothing() {
+    let nats = transport();
+    nats.subscribe(&subscription("a", &[PLACED])).await.unwrap();
+    let good = envelope(PLACED, 1);
+    let bad = [
+        good.clone().with_header("bad name:", "x"),
+        good.clone().with_header("Nats-Rollup", "all"),
+        good.clone().with_header("big", "x".repeat(70_000)),
+        envelope("two words", 1),
+        envelope(PLACED, "x".repeat(1 << 20)),
+    ];
+    for bad in &bad {
+        let results = nats.publish(&[bad, &good]).await;
+        assert!(matches!(results[..], [Err(PublishError::Refused(_)), Ok(())]), "{results:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_consumer_that_another_process_deleted_is_no_subscriber() {
+    let prefix = namespace();
+    let [sender, operator] = [(); 2].map(|()| Nats::new(SHARED.url()).prefix(&prefix));
+    let subscription = subscription("a", &[PLACED]);
+    let receiver = open(&operator, &subscription).await;
+    publish(&sender, PLACED, [1]).await;
+    take(&*receiver, 1).await;
+
+    operator.unsubscribe(&subscription).await.unwrap();
+    assert_eq!(sender.publish(&[&envelope(PLACED, 2)]).await, [Err(PublishError::NoSubscriber)]);
+    assert!(timeout(DEADLINE, receiver.receive(&Demand::new(1, 1))).await.unwrap().is_err());
+}
+
+#[tokio::test]
+async fn only_what_is_asked_for_is_fetched() {
+    let (nats, subscription) = (transport(), subscription("a", &[PLACED]));
+    let (first, second) = (open(&nats, &subscription).await, open(&nats, &subscription).await);
+    publish(&nats, PLACED, 0..10).await;
+    assert_eq!(numbers(&take(&*first, 2).await), [0, 1]);
+    let rest = take(&*second, 8).await;
+    assert_eq!(numbers(&rest), Vec::from_iter(2..10));
+    assert!(rest.iter().all(|delivery| !delivery.redelivered));
+}
+
+#[tokio::test]
+async fn an_ordered_reader_gets_nothing_past_what_a_silent_one_holds() {
+    let (nats, mut subscription) = (transport(), subscription("a", &[PLACED]));
+    subscription.ordered = true;
+    let (silent, heir) = (open(&nats, &subscription).await, open(&nats, &subscription).await);
+    publish(&nats, PLACED, 0..3).await;
+    take(&*silent, 1).await;
+    for number in 0..3 {
+        let next = take(&*heir, 1).await;
+        assert_eq!((numbers(&next), next[0].redelivered), (vec![number], number == 0));
+        heir.settle(&tags(&next), &[]).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn messages_still_arrive_after_a_crash_with_an_empty_stream() {
+    let server = Server::start().unwrap();
+    let (nats, subscription) = (Nats::new(server.url()), subscription("a", &[PLACED]));
+    let receiver = open(&nats, &subscription).await;
+    publish(&nats, PLACED, 0..50).await;
+    receiver.settle(&tags(&take(&*receiver, 50).await), &[]).await.unwrap();
+    let stream = jetstream::new(connect(server.url()).await.unwrap()).get_stream("relayer").await.unwrap();
+    eventually("the stream is empty", async || stream.get_info().await.unwrap().state.messages == 0).await;
+
+    server.crash().unwrap();
+    server.resume().unwrap();
+    eventually("it is connected again", async || nats.subscribe(&subscription).await.is_ok()).await;
+    publish(&nats, PLACED, [50]).await;
+    let receiver = open(&nats, &subscription).await;
+    eventually("the new message arrives", async || numbers(&take(&*receiver, 1).await) == [50]).await;
+}
+
+#[tokio::test]
+async fn a_silent_connection_is_noticed_and_replaced() {
+    let proxy = Proxy::start(SHARED.port()).unwrap();
+    let options = async_nats::ConnectOptions::new().ping_interval(std::time::Duration::from_millis(500));
+    let nats = Nats::with_options(SHARED.url_at(proxy.port()), options).prefix(namespace());
+    let subscription = subscription("a", &[PLACED]);
+    let receiver = open(&nats, &subscription).await;
+    proxy.silence_all();
+    assert!(timeout(DEADLINE, receiver.receive(&Demand::new(1, 1))).await.unwrap().is_err());
+    eventually("it publishes again", async || nats.publish(&[&envelope(PLACED, 1)]).await == [Ok(())]).await;
+}
+
+#[tokio::test]
+async fn an_existing_stream_is_used_as_it_is() {
+    let (name, prefix, client) = (namespace(), namespace(), connect(SHARED.url()).await.unwrap());
+    let config = stream::Config { name: name.clone(), subjects: vec![format!("{prefix}.>")], ..Default::default() };
+    let stream = jetstream::new(client.clone()).create_stream(config).await.unwrap();
+
+    let nats = Nats::from_client(client.clone()).stream(&name).prefix(&prefix);
+    let receiver = open(&nats, &subscription("a", &[PLACED])).await;
+    publish(&nats, PLACED, [1]).await;
+    assert_eq!(numbers(&take(&*receiver, 1).await), [1]);
+    assert_eq!(stream.get_info().await.unwrap().config, stream.cached_info().config);
+
+    let refusal = connection_error(Nats::from_client(client).stream(&name)).await;
+    assert!(refusal.contains("does not take the subjects `relayer.>`"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_password_in_the_url_is_used_and_never_shown() {
+    let server = Server::start_with(&["authorization { user: app, password: \"s3cret/@\" }"]).unwrap();
+    let url = |password: &str| format!("nats://app:{password}@127.0.0.1:{}", server.port());
+    Nats::new(url("s3cret%2F%40")).connect().await.unwrap();
+    for password in ["s3cret", "s3cret/@"] {
+        let shown = connection_error(Nats::new(url(password))).await;
+        assert!(!shown.contains("s3cret"), "{shown}");
+    }
+}
