@@ -1,0 +1,1 @@
+select exists (select from pg_stat_activity where wait_event = 'SyncRep')

@@ -1,0 +1,1 @@
+insert into entries (step, transfer, message) values ($1, $2, $3)
