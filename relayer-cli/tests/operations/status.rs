@@ -121,3 +121,18 @@ async fn throughput_counts_each_message_once_across_a_change_of_retention() {
         steps.iter().fold((0, 0), |(processed, dead), step| (processed + step.processed, dead + step.dead_letters));
     assert_eq!((steps.len(), totals), (60, (9, 3)));
 }
+
+#[tokio::test]
+async fn a_large_backlog_is_not_counted_for_every_probe_and_an_outage_still_shows() {
+    let world = World::new().await;
+    let fill = "insert into relayer.messages (inbox_id, due_at, lane, state, message_type, headers, body)
+        select md5('')::uuid, now(), 'billing', 'ready', 't', '{}', '' from generate_series(1, 100000)";
+    world.execute(fill).await;
+    assert_eq!(world.admin.backlog().await.unwrap()[0].waiting, 100_000);
+    let mut holder = world.database.pool().begin().await.unwrap();
+    sqlx::query("lock table relayer.messages").execute(&mut *holder).await.unwrap();
+    assert_eq!(world.admin.backlog().await.unwrap()[0].waiting, 100_000);
+    holder.rollback().await.unwrap();
+    world.execute("drop table relayer.locations").await;
+    world.admin.backlog().await.unwrap_err();
+}

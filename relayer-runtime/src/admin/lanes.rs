@@ -1,7 +1,7 @@
 //! How many rows wait, and for whom.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Serialize;
 use sqlx::Row;
@@ -10,24 +10,7 @@ use sqlx::postgres::PgRow;
 use super::Admin;
 use super::columns::{Columns, seconds};
 use crate::error::Error;
-use crate::store::{OUTBOX, Role, query_at, sql_file};
-
-/// From this many rows on, a count is used again for `REUSE` times as long as it took.
-const LARGE: u64 = 100_000;
-const REUSE: u32 = 50;
-
-/// What waits for one consumer, or in the outbox.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Backlog {
-    /// The consumer's name, or `None` for the outbox.
-    pub consumer: Option<String>,
-    /// The rows that are not scheduled for later.
-    pub waiting: u64,
-    /// How long the oldest of them has waited.
-    #[serde(rename = "oldest_seconds", serialize_with = "seconds")]
-    pub oldest: Option<Duration>,
-}
+use crate::store::{Role, query_at, sql_file};
 
 /// Rows by what they wait for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -70,40 +53,7 @@ pub(super) struct Lane {
     by_type: BTreeMap<String, Counts>,
 }
 
-pub(super) struct Reusable {
-    until: Instant,
-    backlog: Vec<Backlog>,
-}
-
 impl Admin {
-    /// One entry for each consumer that has rows, and one for the outbox if it has any. Messages
-    /// that are still on a broker are not counted.
-    ///
-    /// It is meant for health probes and gauges. From 100,000 rows on, an answer is given again
-    /// for some seconds, so that counting takes no more than 2% of a connection's time.
-    pub async fn backlog(&self) -> Result<Vec<Backlog>, Error> {
-        let mut reusable = self.0.large_backlog.lock().await;
-        if let Some(reusable) = reusable.as_ref().filter(|reusable| Instant::now() < reusable.until) {
-            return Ok(reusable.backlog.clone());
-        }
-        let started = Instant::now();
-        let mut lanes = BTreeMap::new();
-        for location in self.locations(&[Role::Outbox]).await? {
-            // A probe does not queue behind operators, and gives up on a silent server as soon as the app does.
-            add_rows(&mut lanes, self.0.home.database.fetch(query_at(&location, sql_file!("admin/lanes"))).await?)?;
-        }
-        let rows: u64 = lanes.values().map(|lane| lane.total.waiting() + lane.total.scheduled).sum();
-        let backlog = lanes.into_iter().map(|(name, Lane { total, .. })| Backlog {
-            consumer: (name != OUTBOX).then_some(name),
-            waiting: total.waiting(),
-            oldest: total.oldest,
-        });
-        let backlog: Vec<_> = backlog.collect();
-        let until = Instant::now() + started.elapsed() * REUSE;
-        *reusable = (rows >= LARGE).then(|| Reusable { until, backlog: backlog.clone() });
-        Ok(backlog)
-    }
-
     pub(super) async fn lanes(&self) -> Result<BTreeMap<String, Lane>, Error> {
         let mut lanes = BTreeMap::new();
         for location in self.locations(&[Role::Outbox]).await? {
@@ -113,7 +63,7 @@ impl Admin {
     }
 }
 
-fn add_rows(lanes: &mut BTreeMap<String, Lane>, rows: Vec<PgRow>) -> sqlx::Result<()> {
+pub(super) fn add_rows(lanes: &mut BTreeMap<String, Lane>, rows: Vec<PgRow>) -> sqlx::Result<()> {
     for row in rows {
         let lane = lanes.entry(row.try_get("lane")?).or_default();
         lane.total.add(&row)?;

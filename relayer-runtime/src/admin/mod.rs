@@ -3,6 +3,7 @@
 //! The `relayer` command and the dashboard are built on [`Admin`]. Texts come back as they are
 //! stored, so pass them through [`display`] before showing them.
 
+mod backlog;
 mod columns;
 mod consumers;
 mod dead_letters;
@@ -18,11 +19,12 @@ mod throughput;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use backlog::Backlog;
 pub use consumers::{ConsumerRecord, Removal};
 pub use dead_letters::{BlockedKey, Cause, DeadLetter, DeadLetterDetail, Matches, Page};
 pub use filter::DeadLetterFilter;
 pub use find::{Processed, Stage, WaitingCopy, Whereabouts};
-pub use lanes::{Backlog, Counts, TypeCounts};
+pub use lanes::{Counts, TypeCounts};
 pub use mending::Progress;
 use relayer_migrations::Location;
 pub use sending::SendBatch;
@@ -54,7 +56,7 @@ struct Shared {
     standalone: bool,
     /// Leases are renewed on the same few connections, so operators take one at a time.
     turn: Mutex<()>,
-    large_backlog: Mutex<Option<lanes::Reusable>>,
+    counter: backlog::Counter,
 }
 
 impl Admin {
@@ -63,7 +65,7 @@ impl Admin {
     }
 
     fn over(home: Arc<Store>, outbox: Arc<Store>, standalone: bool) -> Self {
-        Self(Arc::new(Shared { home, outbox, standalone, turn: Mutex::default(), large_backlog: Mutex::default() }))
+        Self(Arc::new(Shared { home, outbox, standalone, turn: Mutex::default(), counter: Default::default() }))
     }
 
     /// Opens the context whose tables are at `location`, with no app running in this process.

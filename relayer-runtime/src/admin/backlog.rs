@@ -1,0 +1,86 @@
+//! The count behind health probes and gauges, which must stay quick however large it gets.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use relayer_migrations::Location;
+use serde::Serialize;
+
+use super::Admin;
+use super::columns::seconds;
+use super::lanes::{Lane, add_rows};
+use crate::error::Error;
+use crate::store::{OUTBOX, Role, query_at, sql_file};
+
+/// From this many rows on, a count is used again for `REUSE` times as long as it took.
+const LARGE: u64 = 100_000;
+const REUSE: u32 = 50;
+/// How long a caller waits for a new count while there is an earlier one to give.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// What waits for one consumer, or in the outbox.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Backlog {
+    /// The consumer's name, or `None` for the outbox.
+    pub consumer: Option<String>,
+    /// The rows that are not scheduled for later.
+    pub waiting: u64,
+    /// How long the oldest of them has waited.
+    #[serde(rename = "oldest_seconds", serialize_with = "seconds")]
+    pub oldest: Option<Duration>,
+}
+
+#[derive(Default)]
+pub(super) struct Counter {
+    turn: Arc<tokio::sync::Mutex<()>>,
+    /// The last count if it was large, and until when it is used.
+    pub(super) large: Mutex<Option<(Vec<Backlog>, Instant)>>,
+}
+
+impl Admin {
+    /// One entry for each consumer that has rows, and one for the outbox if it has any. Messages
+    /// that are still on a broker are not counted.
+    ///
+    /// It is meant for health probes and gauges, and fails whenever the database does. From 100,000
+    /// rows on, a count is given again for a while, so that counting takes 2% of a connection's time.
+    pub async fn backlog(&self) -> Result<Vec<Backlog>, Error> {
+        let locations = self.locations(&[Role::Outbox]).await?;
+        let count = async {
+            let turn = self.0.counter.turn.clone().lock_owned().await;
+            let admin = self.clone();
+            // The server would go on counting after a probe gave up, so the answer is kept for the next one.
+            let task = tokio::spawn(async move { (admin.count_backlog(locations).await, turn).0 });
+            task.await.map_err(|error| sqlx::Error::Io(error.into()))?
+        };
+        let earlier = self.0.counter.large.lock().clone();
+        match earlier {
+            Some((earlier, _)) => tokio::time::timeout(PATIENCE, count).await.unwrap_or(Ok(earlier)),
+            None => count.await,
+        }
+    }
+
+    async fn count_backlog(&self, locations: Vec<Location>) -> Result<Vec<Backlog>, Error> {
+        let started = Instant::now();
+        if let Some((backlog, _)) = self.0.counter.large.lock().as_ref().filter(|(_, until)| started < *until) {
+            return Ok(backlog.clone());
+        }
+        let mut lanes = BTreeMap::new();
+        for location in locations {
+            // A probe does not queue behind operators, and gives up on a silent server as soon as the app does.
+            add_rows(&mut lanes, self.0.home.database.fetch(query_at(&location, sql_file!("admin/lanes"))).await?)?;
+        }
+        let rows: u64 = lanes.values().map(|lane| lane.total.waiting() + lane.total.scheduled).sum();
+        let backlog = lanes.into_iter().map(|(name, Lane { total, .. })| Backlog {
+            consumer: (name != OUTBOX).then_some(name),
+            waiting: total.waiting(),
+            oldest: total.oldest,
+        });
+        let backlog: Vec<_> = backlog.collect();
+        let until = Instant::now() + started.elapsed() * REUSE;
+        *self.0.counter.large.lock() = (rows >= LARGE).then(|| (backlog.clone(), until));
+        Ok(backlog)
+    }
+}
