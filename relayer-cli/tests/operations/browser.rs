@@ -12,7 +12,7 @@ async fn a_failed_message_is_noticed_found_and_replayed_by_keyboard_and_handled_
     let world = World::new().await;
     world.start();
     let served = world.dashboard(&[]);
-    let browser = Browser::start();
+    let browser = Browser::start().await;
     browser.open(&served.url);
     browser.until_shows("main", "billing").await;
     browser.tab_to("a.name");
@@ -55,7 +55,7 @@ async fn under_a_prefix_someone_signs_in_pages_through_a_cause_and_discards_what
     world.bury(2, "billing", "the card was declined", "0").await;
     let dashboard = Dashboard::with_token(world.admin.clone(), "a-token-of-some-length").unwrap();
     let port = serve(axum::Router::new().nest_service("/staff/ops", dashboard.into_router())).await;
-    let browser = Browser::start();
+    let browser = Browser::start().await;
 
     // Under such a name, a browser sends no `Sec-Fetch-Site`.
     browser.open(&format!("http://ops.test:{port}/staff/ops/dead-letters?consumer=billing"));
@@ -94,7 +94,7 @@ async fn stored_text_stays_text_and_another_site_can_neither_read_nor_act() {
         .await;
     let served = world.dashboard(&[]);
     let url = &served.url;
-    let browser = Browser::start();
+    let browser = Browser::start().await;
     for page in [
         "overview",
         "consumers",

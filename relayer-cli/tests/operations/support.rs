@@ -2,10 +2,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 pub use std::time::Duration;
 
+use relayer_runtime::RelayerBuilder;
 pub use relayer_runtime::admin::{Admin, DeadLetterFilter};
 pub use relayer_runtime::prelude::*;
 use relayer_runtime::testing::TestDatabase;
-use relayer_runtime::RelayerBuilder;
 pub use relayer_tests::eventually;
 use serde::{Deserialize, Serialize};
 pub use serde_json::{Value, json};

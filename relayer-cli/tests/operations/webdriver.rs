@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
+use tokio::sync::{Mutex, MutexGuard};
 
 use crate::support::*;
 
@@ -17,10 +18,14 @@ pub struct Browser {
     session: String,
     _driver: Process,
     _profile: TempDir,
+    _turn: MutexGuard<'static, ()>,
 }
 
 impl Browser {
-    pub fn start() -> Self {
+    pub async fn start() -> Self {
+        // Several browsers at once starve a small machine.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+        let turn = ONE_AT_A_TIME.lock().await;
         let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
         let mut driver = Process(driver.expect(INSTALL));
         let mut lines = BufReader::new(driver.0.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
@@ -50,7 +55,7 @@ impl Browser {
         let wanted = json!({ "goog:chromeOptions": options, "goog:loggingPrefs": { "browser": "SEVERE" } });
         let session = post(&sessions, json!({ "capabilities": { "alwaysMatch": wanted } })).unwrap();
         let session = format!("{sessions}/{}", session["sessionId"].as_str().unwrap());
-        Self { session, _driver: driver, _profile: profile }
+        Self { session, _driver: driver, _profile: profile, _turn: turn }
     }
 
     fn call(&self, path: &str, body: Value) -> Result<Value, Value> {

@@ -1,19 +1,22 @@
 //! The geometry of the two charts, in a box that the page stretches.
 
 use std::fmt::Write;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::monitor::{STEP, WINDOW};
+use super::monitor::WINDOW;
 use crate::admin::{Throughput, display};
 
 const WIDTH: f64 = 600.0;
 const HEIGHT: f64 = 100.0;
+const BAR_SECONDS: u64 = 10;
 
 pub(super) struct Chart {
     /// The labels of the top and middle lines.
     pub(super) top: String,
     pub(super) middle: String,
     pub(super) minutes: u64,
+    /// Explains a chart that has little to show.
+    pub(super) note: &'static str,
     pub(super) paths: Vec<Path>,
     pub(super) hints: Vec<Hint>,
 }
@@ -30,29 +33,56 @@ pub(super) struct Hint {
     pub(super) text: String,
 }
 
+struct Bar {
+    start: SystemTime,
+    seconds: usize,
+    processed: u64,
+    dead_letters: u64,
+}
+
+impl Bar {
+    fn over(seconds: &[Throughput]) -> Self {
+        Self {
+            start: seconds[0].start,
+            seconds: seconds.len(),
+            processed: seconds.iter().map(|second| second.processed).sum(),
+            dead_letters: seconds.iter().map(|second| second.dead_letters).sum(),
+        }
+    }
+
+    fn rate(&self, messages: u64) -> f64 {
+        messages as f64 / self.seconds as f64
+    }
+}
+
 impl Chart {
     /// Bars of messages a second, with dead letters on top of those processed.
-    pub(super) fn throughput(steps: &[Throughput]) -> Self {
-        let rate = |messages: u64| messages as f64 / STEP.as_secs_f64();
-        let top = round_up(steps.iter().map(|step| rate(step.processed + step.dead_letters)).fold(1.0, f64::max));
-        let width = WIDTH / steps.len() as f64;
-        let (mut processed, mut dead, mut hints) = (String::new(), String::new(), Vec::new());
-        for (place, step) in steps.iter().enumerate() {
-            let (x, mut base) = (place as f64 * width, HEIGHT);
-            for (outline, messages) in [(&mut processed, step.processed), (&mut dead, step.dead_letters)] {
+    pub(super) fn throughput(seconds: &[Throughput]) -> Self {
+        // Bars keep to the clock, so that they slide along and do not change shape.
+        let bar_of =
+            |second: &Throughput| second.start.duration_since(UNIX_EPOCH).map_or(0, |t| t.as_secs() / BAR_SECONDS);
+        let bars: Vec<_> = seconds.chunk_by(|a, b| bar_of(a) == bar_of(b)).map(Bar::over).collect();
+        let top = round_up(bars.iter().map(|bar| bar.rate(bar.processed + bar.dead_letters)).fold(1.0, f64::max));
+        let (mut processed, mut dead, mut hints, mut x) = (String::new(), String::new(), Vec::new(), 0.0);
+        for bar in bars {
+            let (width, mut base) = (WIDTH * bar.seconds as f64 / seconds.len() as f64, HEIGHT);
+            for (outline, messages) in [(&mut processed, bar.processed), (&mut dead, bar.dead_letters)] {
                 if messages > 0 {
                     // One failure among thousands must still show.
-                    let height = (rate(messages) / top * HEIGHT).max(1.2);
-                    let _ = write!(outline, "M{:.1} {base:.1}v-{height:.1}h{:.1}V{base:.1}z", x + 1.0, width - 2.0);
+                    let height = (bar.rate(messages) / top * HEIGHT).max(1.2);
+                    let _ = write!(outline, "M{x:.1} {base:.1}v-{height:.1}h{:.1}V{base:.1}z", width * 0.8);
                     base -= height;
                 }
             }
-            let (time, seconds) = (display::time(step.start), STEP.as_secs());
-            let (done, failed) = (display::count(step.processed), display::counted(step.dead_letters, "dead letter"));
-            hints.push(Hint { x, width, text: format!("{time}: {done} processed and {failed} in {seconds}s") });
+            let (done, failed) = (display::count(bar.processed), display::counted(bar.dead_letters, "dead letter"));
+            let text = format!("{}: {done} processed and {failed} in {}s", display::time(bar.start), bar.seconds);
+            hints.push(Hint { x, width, text });
+            x += width;
         }
+        let is_empty = processed.is_empty() && dead.is_empty();
+        let note = if is_empty { "Nothing was processed in this time" } else { "" };
         let paths = vec![Path { class: "processed", outline: processed }, Path { class: "dead", outline: dead }];
-        Self { top: label(top), middle: label(top / 2.0), minutes: WINDOW.as_secs() / 60, paths, hints }
+        Self { top: label(top), middle: label(top / 2.0), minutes: WINDOW.as_secs() / 60, note, paths, hints }
     }
 
     /// A line of waiting messages. The time axis grows with the samples.
@@ -73,7 +103,12 @@ impl Chart {
             let area = format!("M{line}H{WIDTH}V{HEIGHT}H{:.1}z", x_of(age));
             [Path { class: "area", outline: area }, Path { class: "line", outline: format!("M{line}H{WIDTH}") }]
         });
-        Self { top: label(top), middle: label(top / 2.0), minutes, paths: paths.collect(), hints }
+        let note = match samples.iter().all(|&(_, waiting)| waiting == 0) {
+            true => "Nothing waits",
+            false if oldest < 15 => "Recording has just begun",
+            false => "",
+        };
+        Self { top: label(top), middle: label(top / 2.0), minutes, note, paths: paths.collect(), hints }
     }
 }
 

@@ -12,7 +12,6 @@ use crate::error::Error;
 
 /// How far back the charts go.
 pub(super) const WINDOW: Duration = Duration::from_secs(600);
-pub(super) const STEP: Duration = Duration::from_secs(10);
 const SAMPLE_PAUSE: Duration = Duration::from_secs(5);
 const TOP_CAUSES: u32 = 5;
 
@@ -78,8 +77,8 @@ impl Monitor {
     }
 
     pub(super) async fn throughput(&self) -> Result<Arc<Vec<Throughput>>, Error> {
-        let steps = (WINDOW.as_secs() / STEP.as_secs()) as u16;
-        self.throughput.get(self.changes.load(SeqCst), self.admin.throughput(STEP, steps)).await
+        let by_second = self.admin.throughput(Duration::from_secs(1), WINDOW.as_secs() as u16);
+        self.throughput.get(self.changes.load(SeqCst), by_second).await
     }
 
     pub(super) async fn top_causes(&self) -> Result<Arc<Vec<Cause>>, Error> {

@@ -9,7 +9,6 @@ use serde::Deserialize;
 
 use super::Site;
 use super::chart::Chart;
-use super::monitor::STEP;
 use super::view::{Count, Figure, Frame, Problem, Rendered, Text, html};
 use crate::admin::{
     BlockedKey, Cause, ConsumerRecord, ConsumerStatus, DeadLetterFilter, OutboxStatus, Stage, Status, Whereabouts,
@@ -76,7 +75,7 @@ pub(super) struct Wanted {
 
 pub(super) async fn overview(State(site): State<Arc<Site>>) -> Rendered {
     let status = site.monitor.status().await?;
-    let steps = site.monitor.throughput().await?;
+    let seconds = site.monitor.throughput().await?;
     let counts = || status.consumers.iter().map(|consumer| &consumer.counts).chain([&status.outbox.counts]);
     Ok(html(&Overview {
         frame: site.frame("overview").await?,
@@ -85,8 +84,8 @@ pub(super) async fn overview(State(site): State<Arc<Site>>) -> Rendered {
         retrying: counts().map(|counts| counts.retrying).sum(),
         blocked_keys: status.total(|consumer| consumer.blocked_keys),
         oldest: counts().filter_map(|counts| counts.oldest).max(),
-        last_minute: steps.iter().rev().take(60 / STEP.as_secs() as usize).map(|step| step.processed).sum(),
-        throughput: Chart::throughput(&steps),
+        last_minute: seconds.iter().rev().take(60).map(|second| second.processed).sum(),
+        throughput: Chart::throughput(&seconds),
         backlog: Chart::backlog(&site.monitor.backlog()),
         causes: &site.monitor.top_causes().await?,
     }))
