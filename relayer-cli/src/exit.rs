@@ -1,6 +1,5 @@
 //! How the command ends.
 
-use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use relayer_runtime::Error;
@@ -62,10 +61,6 @@ pub fn after_parsing(error: &clap::Error) -> ExitCode {
 }
 
 pub fn after_failure(error: &anyhow::Error, out: Output) -> ExitCode {
-    // Whoever pipes into `head` has seen enough.
-    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
     let mut text = String::new();
     for cause in error.chain().map(ToString::to_string) {
         // Many errors repeat their source in their own text.

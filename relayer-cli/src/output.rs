@@ -1,7 +1,7 @@
 //! Results go to standard output. Notes, questions and progress go to standard error.
 
 use std::fmt::{Display, Write as _};
-use std::io::{IsTerminal, Write, stderr, stdin, stdout};
+use std::io::{ErrorKind, IsTerminal, Write, stderr, stdin, stdout};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -27,8 +27,11 @@ impl Output {
 
     pub fn bytes(self, bytes: &[u8]) -> Result<()> {
         let mut stdout = stdout().lock();
-        stdout.write_all(bytes)?;
-        Ok(stdout.flush()?)
+        match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+            // Whoever pipes into `head` has seen enough.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            result => Ok(result?),
+        }
     }
 }
 
