@@ -8,6 +8,8 @@ mod context;
 mod errors;
 mod message;
 mod options;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use proc_macro::TokenStream;

@@ -1,5 +1,6 @@
 //! What makes a name, a duration or a count valid.
 
+use std::panic::catch_unwind;
 use std::time::Duration;
 
 use syn::{Error, LitInt, LitStr, Result};
@@ -26,7 +27,10 @@ pub(crate) fn name(literal: &LitStr) -> Result<()> {
 
 pub(crate) fn duration(literal: &LitStr) -> Result<Duration> {
     // In lower case, "5M" is five minutes. To humantime it would be five months.
-    let problem = match humantime::parse_duration(literal.value().to_lowercase().trim()) {
+    let text = literal.value().to_lowercase();
+    // humantime panics where a fraction carries over into the largest number of seconds.
+    let parsed = catch_unwind(|| humantime::parse_duration(text.trim())).unwrap_or(Ok(Duration::MAX));
+    let problem = match parsed {
         Ok(Duration::ZERO) => "this duration cannot be zero: write one such as \"500ms\" or \"30s\"",
         Ok(duration) if duration <= LONGEST_DURATION => return Ok(duration),
         Ok(_) => "this duration is too long: write at most \"365 days\"",

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use proc_macro2::Span;
-use syn::{Error, FnArg, GenericArgument, LitInt, LitStr, PatType, PathArguments, Safety, Signature, Type};
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::ToTokens;
+use syn::{Error, FnArg, GenericArgument, LitInt, LitStr, PatType, PathArguments, ReturnType, Safety, Signature, Type};
 
 use super::parse::{Function, Options};
 use crate::errors::Errors;
@@ -22,6 +23,8 @@ pub(super) struct Consumer<'a> {
     pub(super) concurrency: Option<u32>,
     /// The types of the message and of the arguments after it, as far as no `#[cfg]` decides them.
     pub(super) parameters: Vec<&'a Type>,
+    /// The return type, unless it holds an `impl Trait`, which cannot be named again.
+    pub(super) returns: Option<&'a Type>,
 }
 
 pub(super) struct Retry {
@@ -49,9 +52,20 @@ pub(super) fn consumer<'a>(options: &'a Options, function: &'a Function, errors:
     }
     plain_async_function(&function.signature, errors);
     let parameters = parameters(&function.signature, errors);
+    let returns = returns(&function.signature, errors);
 
     let (name, context) = (options.name.as_ref()?, options.context.as_ref()?);
-    errors.is_empty().then_some(Consumer { options, function, name, context, retry, timeout, concurrency, parameters })
+    errors.is_empty().then_some(Consumer {
+        options,
+        function,
+        name,
+        context,
+        retry,
+        timeout,
+        concurrency,
+        parameters,
+        returns,
+    })
 }
 
 fn required(options: &Options, errors: &mut Errors) {
@@ -133,7 +147,7 @@ fn parameters<'a>(signature: &'a Signature, errors: &mut Errors) -> Vec<&'a Type
         errors.add(&message.ty, advice);
     }
     let types: Vec<_> = all.iter().filter(|parameter| !is_conditional(parameter)).map(|typed| &*typed.ty).collect();
-    for opaque in types.iter().filter(|ty| matches!(innermost(ty), Type::ImplTrait(_))) {
+    for opaque in types.iter().filter(|ty| holds_impl(ty.to_token_stream())) {
         errors.add(opaque, "a handler cannot be generic: name a concrete type in place of `impl`");
     }
     if let Some(extra) = types.get(1 + MAX_ARGUMENTS_AFTER_MESSAGE) {
@@ -141,6 +155,23 @@ fn parameters<'a>(signature: &'a Signature, errors: &mut Errors) -> Vec<&'a Type
         errors.add(extra, format!("{limit}: gather some in one `State<T>`"));
     }
     types
+}
+
+fn returns<'a>(signature: &'a Signature, errors: &mut Errors) -> Option<&'a Type> {
+    let ReturnType::Type(_, ty) = &signature.output else {
+        let message = "a handler says whether to commit: return `Result<(), E>`, such as `anyhow::Result<()>`";
+        errors.add(&signature.ident, message);
+        return None;
+    };
+    (!holds_impl(ty.to_token_stream())).then_some(ty)
+}
+
+fn holds_impl(tokens: TokenStream) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => ident == "impl",
+        TokenTree::Group(group) => holds_impl(group.stream()),
+        _ => false,
+    })
 }
 
 fn is_conditional(parameter: &PatType) -> bool {

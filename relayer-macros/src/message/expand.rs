@@ -18,6 +18,10 @@ pub(super) fn message(message: &Message<'_>) -> TokenStream {
             const ALIASES: &'static [&'static ::core::primitive::str] = &[#(#aliases),*];
             type Codec = #codec;
             #key
+
+            fn schema() -> #runtime::map::Schema {
+                #runtime::__expansion::probe::<Self>().schema()
+            }
         }
     }
 }

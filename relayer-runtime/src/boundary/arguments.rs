@@ -1,10 +1,9 @@
 //! What a handler may take after its message.
 
+use std::any::Any;
 use std::marker::PhantomData;
 
-use super::middleware::downcast;
 use super::{AnyTx, Needs, Scope, Scoped, ScopedService, Settlement, State, Tx};
-use crate::context::DbContext;
 use crate::error::BoxError;
 use crate::message::Delivery;
 
@@ -25,6 +24,7 @@ impl<'a> Parts<'a> {
     message = "`{Self}` cannot be a handler's argument",
     label = "not provided to handlers",
     note = "after its message, a handler takes `&mut Tx<Context>`, `State<T>`, `Scoped<T>`, `&Delivery` and `&Settlement`",
+    note = "the `T` of a `State` is `Send + Sync`, and that of a `Scoped` implements `ScopedService`",
     note = "to write to the database, take `&mut Tx<Context>`: a pool, a connection or a `sqlx::Transaction` would commit apart from the inbox"
 )]
 pub trait Argument: 'static {
@@ -41,12 +41,13 @@ pub trait Argument: 'static {
 }
 
 #[diagnostic::do_not_recommend]
-impl<C: DbContext> Argument for &'static mut Tx<C> {
+impl<C: 'static> Argument for &'static mut Tx<C> {
     type Item<'a> = &'a mut Tx<C>;
     type Uses = UsesTx<C>;
 
     fn extract<'a>(parts: &mut Parts<'a>) -> Result<&'a mut Tx<C>, BoxError> {
-        Ok(downcast(parts.tx.take().ok_or("the transaction was taken twice")?)?)
+        let tx: &mut dyn Any = parts.tx.take().ok_or("the transaction was taken twice")?;
+        Ok(tx.downcast_mut().ok_or("the transaction is of another context")?)
     }
 }
 
@@ -64,6 +65,7 @@ impl<T: Send + Sync + 'static> Argument for State<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: ScopedService> Argument for Scoped<T> {
     type Item<'a> = Self;
     type Uses = NoTx;
@@ -97,6 +99,27 @@ impl Argument for &'static Settlement {
     }
 }
 
+/// No type has this trait.
+pub trait Never: 'static {}
+
+// Given two candidates, the compiler rejects a bad `State<T>` or `Scoped<T>` outright. Given one,
+// it goes on as if the argument were good, and reports the same mistake at each later use.
+macro_rules! second_candidates {
+    ($($pointer:ident),*) => {$(
+        #[doc(hidden)]
+        #[diagnostic::do_not_recommend]
+        impl<T> Argument for $pointer<T> where Self: Never {
+            type Item<'a> = ();
+            type Uses = NoTx;
+
+            fn extract(_: &mut Parts<'_>) -> Result<(), BoxError> {
+                Ok(())
+            }
+        }
+    )*};
+}
+second_candidates!(State, Scoped);
+
 /// Arguments that leave the transaction alone.
 pub struct NoTx;
 
@@ -120,23 +143,41 @@ impl<Others> Beside<Others> for NoTx {
 }
 
 #[diagnostic::do_not_recommend]
-impl<C> Beside<NoTx> for UsesTx<C> {
-    type Both = Self;
+impl<C, Others: Is<NoTx>> Beside<Others> for UsesTx<C> {
+    type Both = Others::Then<Self>;
 }
 
 /// Arguments that a boundary on the context `C` can provide.
 #[diagnostic::on_unimplemented(
-    message = "this consumer's context is `{C}`, and its handler takes the transaction of another",
-    label = "not the transaction of `{C}`",
+    message = "this consumer's context is `{C}`, but its handler takes the transaction of another",
+    label = "two contexts",
     note = "an attempt has exactly one transaction: take `&mut Tx<{C}>`, or change the consumer's context"
 )]
-pub trait FitsContext<C> {}
+pub trait FitsContext<C> {
+    /// What they use, now that it is known to fit.
+    type Uses;
+}
 
 #[diagnostic::do_not_recommend]
-impl<C> FitsContext<C> for NoTx {}
+impl<C> FitsContext<C> for NoTx {
+    type Uses = Self;
+}
 
 #[diagnostic::do_not_recommend]
-impl<C> FitsContext<C> for UsesTx<C> {}
+impl<C: Is<Taken>, Taken> FitsContext<C> for UsesTx<Taken> {
+    type Uses = C::Then<Self>;
+}
+
+/// Equality as a bound, because one in an `impl`'s header would fail as "mismatched types".
+pub trait Is<Other> {
+    /// `T`, if they are equal.
+    type Then<T>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<Same> Is<Same> for Same {
+    type Then<T> = T;
+}
 
 /// A handler's arguments, as the nested pairs `(A, (B, ()))`.
 pub trait Arguments {

@@ -1,5 +1,8 @@
 //! Makes an async function into a handler, whatever its arguments.
 
+use std::future::ready;
+
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::{Argument, Arguments, Chain, HandlerResult, Needs, Parts};
@@ -26,11 +29,14 @@ pub trait Handler<Shape>: Clone + Send + Sync + 'static {
 }
 
 /// A function whose future may borrow from its arguments, which a plain `Fn` bound cannot say.
+#[diagnostic::on_unimplemented(
+    message = "this function is not a handler",
+    label = "not a handler",
+    note = "write `async fn handle(message: M, tx: &mut Tx<Context>) -> Result<(), E>`"
+)]
 pub trait Call<Inputs> {
-    /// What the future returns.
-    type Output;
     /// The function's future.
-    type Future: Future<Output = Self::Output> + Send;
+    type Future;
 
     /// Calls the function.
     fn call_with(&self, inputs: Inputs) -> Self::Future;
@@ -48,8 +54,8 @@ macro_rules! handlers {
         handlers!($($rest)*);
     };
     (@one $($A:ident)*) => {
-        impl<F: Fn(M, $($A),*) -> Fut, Fut: Future + Send, M, $($A),*> Call<(M, $($A),*)> for F {
-            type Output = Fut::Output;
+        #[diagnostic::do_not_recommend]
+        impl<F: Fn(M, $($A),*) -> Fut, Fut, M, $($A),*> Call<(M, $($A),*)> for F {
             type Future = Fut;
 
             #[allow(non_snake_case)]
@@ -58,13 +64,12 @@ macro_rules! handlers {
             }
         }
 
-        impl<F, Fut, M, R, Kind, $($A),*> Handler<(Fut, M, R, Kind, ($($A,)*))> for F
+        impl<F, M, R, Kind, $($A),*> Handler<((M, $($A),*), (R, Kind))> for F
         where
-            // The first bound lets the compiler infer the types, and the second is the one in use.
-            F: Fn(M, $($A),*) -> Fut + Clone + Send + Sync + 'static,
-            F: for<'a> Call<(M, $($A::Item<'a>),*), Output = R>,
+            F: for<'a> Call<(M, $($A::Item<'a>),*), Future: Future<Output = R> + Send> + Clone + Send + Sync + 'static,
             M: Message,
             R: HandlerResult<Kind>,
+            Kind: 'static,
             $($A: Argument,)*
             nested!($($A)*): Arguments,
         {
@@ -77,8 +82,10 @@ macro_rules! handlers {
 
             fn handle<'a>(self, message: M, mut _parts: Parts<'a>) -> BoxFuture<'a, Result<(), BoxError>> {
                 let inputs = || Ok((message, $($A::extract(&mut _parts)?),*));
-                let running: Result<_, BoxError> = inputs().map(|inputs| self.call_with(inputs));
-                Box::pin(async { running?.await.into_result() })
+                match inputs() {
+                    Ok(inputs) => Box::pin(self.call_with(inputs).map(R::into_result)),
+                    Err(error) => Box::pin(ready(Err(error))),
+                }
             }
         }
     };

@@ -1,11 +1,13 @@
 //! What `#[derive(Message)]` expands to.
 
 use std::fmt::Display;
+use std::marker::PhantomData;
+use std::ops::Deref;
 
 use bytes::Bytes;
 
 use crate::error::BoxError;
-use crate::message::Codec;
+use crate::message::{Codec, Schema};
 
 /// The type of a field with `#[message(key)]`. `Kind` is inferred.
 #[diagnostic::on_unimplemented(
@@ -29,6 +31,42 @@ impl<T: Display> Key<()> for T {
 impl<T: Display> Key<Option<()>> for Option<T> {
     fn text(&self) -> Option<String> {
         self.as_ref().map(T::to_string)
+    }
+}
+
+/// Finds out whether `T` implements `JsonSchema`: if not, `schema` is looked up on [`NoSchema`].
+pub fn probe<T>() -> Probe<T> {
+    Probe(PhantomData)
+}
+
+/// See [`probe`].
+#[derive(Debug)]
+pub struct Probe<T>(PhantomData<T>);
+
+#[cfg(feature = "schemars")]
+impl<T: schemars::JsonSchema> Probe<T> {
+    /// The schema of `T`.
+    pub fn schema(&self) -> Schema {
+        Schema::of::<T>()
+    }
+}
+
+impl<T> Deref for Probe<T> {
+    type Target = NoSchema;
+
+    fn deref(&self) -> &NoSchema {
+        &NoSchema
+    }
+}
+
+/// See [`probe`].
+#[derive(Debug)]
+pub struct NoSchema;
+
+impl NoSchema {
+    /// No schema.
+    pub fn schema(&self) -> Schema {
+        Schema::default()
     }
 }
 

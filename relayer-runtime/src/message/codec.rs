@@ -41,6 +41,7 @@ impl<M: Serialize + DeserializeOwned> Codec<M> for Json {
 #[derive(Debug)]
 pub struct Raw;
 
+#[diagnostic::do_not_recommend]
 impl<M: AsRef<[u8]> + From<Vec<u8>>> Codec<M> for Raw {
     const CONTENT_TYPE: &'static str = "application/octet-stream";
 

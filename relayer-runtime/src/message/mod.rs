@@ -14,6 +14,7 @@ pub use envelope::Envelope;
 pub use headers::Headers;
 pub(crate) use headers::name as header;
 pub(crate) use kind::MessageType;
+pub use kind::Schema;
 pub use limits::Limits;
 pub(crate) use limits::MAX_KEY_BYTES;
 
@@ -21,7 +22,8 @@ pub(crate) use limits::MAX_KEY_BYTES;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a message",
     label = "not a message",
-    note = "add `#[derive(Message)]` and `#[message(name = \"…\")]` to the type"
+    note = "add `#[derive(Message)]` and `#[message(name = \"…\")]` to the type",
+    note = "a handler's first argument is one message, taken by value"
 )]
 pub trait Message: Sized + Send + 'static {
     /// The name on the wire.
@@ -37,5 +39,11 @@ pub trait Message: Sized + Send + 'static {
     /// Messages with the same key keep their order.
     fn key(&self) -> Option<String> {
         None
+    }
+
+    /// For the [map](crate::map). With the feature `schemars`, the derive gives one to each type
+    /// that implements `JsonSchema`.
+    fn schema() -> Schema {
+        Schema::default()
     }
 }

@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::{Declaration, Endpoint, Order, Pipeline, RetryPolicy, Settings};
-use crate::boundary::{AnyTx, Arguments, FitsContext, Handler, Middleware, Tx, TxCore, erase};
+use crate::boundary::{AnyTx, Arguments, Call, FitsContext, Handler, Middleware, Tx, TxCore, erase};
 use crate::context::{ContextId, DbContext, InboxOnly};
 use crate::message::identity::IntoIdentity;
 use crate::message::{Delivery, Message, MessageType};
@@ -25,13 +25,21 @@ pub struct Boundary<C> {
     inbox: bool,
     schema: Option<String>,
     prefix: Option<String>,
-    context: PhantomData<C>,
+    context: (ContextId, Typed),
+    of: PhantomData<fn() -> C>,
 }
 
 impl Boundary<()> {
     /// A transaction on `C`. The inbox is on if `C` has an outbox.
     pub fn of<C: DbContext>() -> Boundary<C> {
-        Boundary { inbox: C::OUTBOX, schema: None, prefix: None, context: PhantomData }
+        let typed: Typed = |core| Box::new(Tx::<C>::new(core));
+        Boundary {
+            inbox: C::OUTBOX,
+            schema: None,
+            prefix: None,
+            context: (ContextId::of::<C>(), typed),
+            of: PhantomData,
+        }
     }
 }
 
@@ -119,10 +127,14 @@ impl Pipeline {
 
 impl PipelineBuilder<NeedsHandler> {
     /// The async function that handles each message.
-    pub fn handler<H: Handler<Shape>, Shape>(
+    pub fn handler<H, Inputs, Returns>(
         mut self,
         handler: H,
-    ) -> PipelineBuilder<NeedsBoundary<<H::Arguments as Arguments>::Uses>> {
+    ) -> PipelineBuilder<NeedsBoundary<<H::Arguments as Arguments>::Uses>>
+    where
+        // `Call` settles the number of arguments first, so that an error can say what else is wrong.
+        H: Call<Inputs> + Handler<(Inputs, Returns)>,
+    {
         self.endpoint = Some(Endpoint::new::<H::Message>(type_name::<H>(), erase(handler)));
         self.advance()
     }
@@ -133,11 +145,10 @@ impl<Stage> PipelineBuilder<Stage> {
     pub fn boundary<C>(mut self, boundary: Boundary<C>) -> PipelineBuilder
     where
         Stage: AwaitsBoundary<Uses: FitsContext<C>>,
-        C: DbContext,
     {
-        let Boundary { inbox, schema: inbox_schema, prefix: inbox_prefix, .. } = boundary;
+        let Boundary { inbox, schema: inbox_schema, prefix: inbox_prefix, context, .. } = boundary;
         self.settings = Settings { inbox, inbox_schema, inbox_prefix, ..self.settings };
-        self.context = Some((ContextId::of::<C>(), |core| Box::new(Tx::<C>::new(core))));
+        self.context = Some(context);
         self.advance()
     }
 

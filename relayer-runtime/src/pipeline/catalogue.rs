@@ -1,21 +1,30 @@
-use super::PipelineBuilder;
+use std::any::type_name;
+
+use super::{Consumer, PipelineBuilder};
 
 /// One `#[consumer]` in the static catalogue of the binary.
 #[doc(hidden)]
-pub struct Declared {
-    /// The handler's module path and name.
-    pub path: &'static str,
-    /// Its `Consumer::pipeline`.
-    pub pipeline: fn() -> PipelineBuilder,
-}
+#[derive(Debug)]
+pub struct Declared(fn() -> Listed);
 
 inventory::collect!(Declared);
 
+pub(crate) struct Listed {
+    /// The `type_name` of its handle.
+    pub(crate) path: &'static str,
+    pub(crate) pipeline: fn() -> PipelineBuilder,
+}
+
 impl Declared {
+    /// The entry of one handle.
+    pub const fn of<F: Consumer>() -> Self {
+        Self(|| Listed { path: type_name::<F>(), pipeline: F::pipeline })
+    }
+
     /// Sorted, because the linker's order is arbitrary.
-    pub(crate) fn all() -> Vec<&'static Self> {
-        let mut all: Vec<_> = inventory::iter::<Self>().collect();
-        all.sort_by_key(|declared| declared.path);
+    pub(crate) fn all() -> Vec<Listed> {
+        let mut all: Vec<_> = inventory::iter::<Self>().map(|declared| declared.0()).collect();
+        all.sort_by_key(|listed| listed.path);
         all
     }
 }

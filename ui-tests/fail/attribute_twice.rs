@@ -1,0 +1,12 @@
+use relayer_runtime::prelude::*;
+use relayer_ui_tests::*;
+
+#[consumer(name = "orders.audit", context = OrdersDb)]
+#[consumer(name = "orders.billing", context = OrdersDb)]
+async fn bill(_: OrderPlaced, _: &mut Tx<OrdersDb>) -> Result<()> {
+    Ok(())
+}
+
+fn main() {
+    let _ = bill::pipeline();
+}

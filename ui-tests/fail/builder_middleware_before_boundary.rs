@@ -1,0 +1,9 @@
+use relayer_runtime::prelude::*;
+use relayer_ui_tests::*;
+
+fn main() {
+    let _ = Pipeline::builder("orders.billing")
+        .handler(handle)
+        .middleware(Audit)
+        .boundary(Boundary::of::<OrdersDb>());
+}

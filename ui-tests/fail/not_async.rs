@@ -1,0 +1,11 @@
+use relayer_runtime::prelude::*;
+use relayer_ui_tests::*;
+
+#[consumer(name = "orders.billing", context = OrdersDb)]
+fn bill(_: OrderPlaced, _: &mut Tx<OrdersDb>) -> Result<()> {
+    Ok(())
+}
+
+fn main() {
+    let _ = bill::pipeline();
+}

@@ -1,0 +1,9 @@
+use relayer_runtime::prelude::*;
+use relayer_ui_tests::*;
+
+#[consumer(name = "orders.billing", context = OrdersDb)]
+async fn bill(_: OrderPlaced, _: Tx<OrdersDb>) -> Result<()> {
+    Ok(())
+}
+
+fn main() {}

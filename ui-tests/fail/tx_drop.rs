@@ -1,0 +1,10 @@
+use relayer_runtime::prelude::*;
+use relayer_ui_tests::*;
+
+#[consumer(name = "orders.billing", context = OrdersDb)]
+async fn bill(_: OrderPlaced, tx: &mut Tx<OrdersDb>) -> Result<()> {
+    drop(*tx);
+    Ok(())
+}
+
+fn main() {}
