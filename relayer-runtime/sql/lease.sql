@@ -1,4 +1,4 @@
-select inbox_id, seq, attempts, abandoned, crashes, message_id, message_type, key, headers, body, history,
+select inbox_id, seq, attempts, abandoned, crashes, message_id, message_type, key, headers, body, history, transport,
     state = 'head' as is_head,
     last_error is not distinct from 'no subscriber' as awaited_subscriber,
     date_part('epoch', statement_timestamp() - coalesce(scheduled_for, created_at)) as age,

@@ -87,7 +87,7 @@ async fn main() -> anyhow::Result<()> {
     let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{port}")).await?;
     println!("listening on {}", listener.local_addr()?);
 
-    // On Ctrl-C the routes finish first, and Relayer stops after them.
-    let server = axum::serve(listener, routes).with_graceful_shutdown(async { _ = tokio::signal::ctrl_c().await });
-    Ok(app.run_until(server.into_future()).await?)
+    // On SIGINT or SIGTERM the routes finish first, and Relayer stops after them.
+    let server = axum::serve(listener, routes).with_graceful_shutdown(Relayer::stop_signal()?);
+    Ok(app.run_until(server).await?)
 }

@@ -18,7 +18,7 @@ create function {lease}(
 ) returns table (
     inbox_id uuid, seq bigint, was_due timestamptz, created_at timestamptz, scheduled_for timestamptz,
     attempts integer, abandoned integer, crashes integer, state text, message_id text, message_type text,
-    key text, headers json, body bytea, last_error text, history jsonb
+    key text, headers json, body bytea, last_error text, history jsonb, transport text
 ) language plpgsql as $$
 #variable_conflict use_column
 declare
@@ -30,7 +30,7 @@ begin
     from (
         select ctid, due_at, sum(size) over (order by due_at rows unbounded preceding) - size as bytes_before
         from (
-            select ctid, due_at, octet_length(body) as size from {messages}
+            select ctid, due_at, octet_length(body) + octet_length(headers::text) as size from {messages}
             where lane = p_lane and state in ('ready', 'head') and due_at between p_from and moment
             order by due_at limit p_limit for update skip locked
         ) due
@@ -44,7 +44,7 @@ begin
         lease = p_lease
     where m.ctid = any(rows_found)
     returning m.inbox_id, m.seq, newest, m.created_at, m.scheduled_for, m.attempts, m.abandoned, m.crashes,
-        m.state, m.message_id, m.message_type, m.key, m.headers, m.body, m.last_error, m.history;
+        m.state, m.message_id, m.message_type, m.key, m.headers, m.body, m.last_error, m.history, m.transport;
 end $$;
 
 create function {renew}(p_ids uuid[], p_seqs bigint[], p_leases bigint[], p_seconds float8)

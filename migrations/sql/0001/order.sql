@@ -136,3 +136,16 @@ begin
     end loop;
     return admitted;
 end $$;
+
+-- Sends leased rows to their lines. They were written while their consumer did not ask for order.
+create function {line_up}(p_lane text, p_ids uuid[], p_seqs bigint[], p_leases bigint[]) returns void
+language plpgsql as $$
+declare
+    rows_held tid[];
+begin
+    perform {lock_lines}(p_lane);
+    update {subscriptions} set ordered = true where consumer = p_lane and not ordered;
+    rows_held := {held}(p_ids, p_seqs, p_leases);
+    update {messages} set state = 'arriving', due_at = '-infinity', lease = null
+    where ctid = any(rows_held) and lease = any(p_leases);
+end $$;

@@ -16,6 +16,9 @@ begin
     for one_consumer, unknown_since in
         select lane, min(created_at) from {messages}
         where inbox_id = '00000000-0000-0000-0000-000000000000' group by lane
+        union all
+        select consumer, min(failed_at) from {dead_letters}
+        where inbox_id = '00000000-0000-0000-0000-000000000000' group by consumer
     loop
         return query
         select i from generate_subscripts(p_ids, 1) as i

@@ -32,8 +32,8 @@ end $$;
 create function {send}(
     p_guarded boolean, p_lease bigint, p_lease_seconds float8,
     p_ids uuid[], p_types text[], p_keys text[], p_headers text[], p_bodies bytea[],
-    p_routes text[], p_delays float8[], p_times float8[],
-    out hints text[], out handed bigint[]
+    p_routes text[], p_delays float8[], p_times float8[], p_transports text[],
+    out hints text[], out handed bigint[], out queued integer
 ) language plpgsql as $$
 declare
     due timestamptz;
@@ -47,6 +47,7 @@ begin
     end if;
     hints := array[]::text[];
     handed := array[]::bigint[];
+    queued := 0;
     for i in 1 .. cardinality(p_ids) loop
         due := coalesce(to_timestamp(p_times[i]), clock_timestamp() + make_interval(secs => p_delays[i]));
         if due is null and p_routes[i] in ('queue', 'queue_or_drop') then
@@ -54,9 +55,12 @@ begin
             if p_keys[i] is null then
                 copies := {fan_out}(p_ids[i], p_ids[i]::text, p_types[i], null, p_headers[i], p_bodies[i]);
                 if copies is null and p_routes[i] = 'queue' then
-                    insert into {messages} (inbox_id, lane, state, due_at, message_id, message_type, headers, body, last_error)
-                    values (p_ids[i], '', 'unroutable', clock_timestamp(), p_ids[i]::text, p_types[i],
-                            p_headers[i]::json, p_bodies[i], 'no subscriber');
+                    insert into {messages} (
+                        inbox_id, lane, state, due_at, message_id, message_type, headers, body, transport, last_error
+                    ) values (
+                        p_ids[i], '', 'unroutable', clock_timestamp(), p_ids[i]::text, p_types[i],
+                        p_headers[i]::json, p_bodies[i], p_transports[i], 'no subscriber'
+                    );
                 end if;
                 copies := coalesce(copies, array[]::text[]);
             -- An ordered subscriber must not see this row before older ones that are in the outbox.
@@ -67,12 +71,14 @@ begin
                 foreach hint in array copies loop
                     if hint <> all(hints) then hints := hints || hint; end if;
                 end loop;
+                queued := queued + (cardinality(copies) > 0)::integer;
                 continue;
             end if;
         end if;
 
-        insert into {messages} (inbox_id, lane, state, due_at, scheduled_for, lease, message_id, message_type, key, headers, body)
-        values (
+        insert into {messages} (
+            inbox_id, lane, state, due_at, scheduled_for, lease, message_id, message_type, key, headers, body, transport
+        ) values (
             p_ids[i], '',
             case when p_keys[i] is null then 'ready' else 'arriving' end,
             case when due is not null then greatest(due, clock_timestamp())
@@ -81,7 +87,7 @@ begin
                  else clock_timestamp() end,
             case when due is not null then greatest(due, clock_timestamp()) end,
             case when p_routes[i] = 'hand' then p_lease end,
-            p_ids[i]::text, p_types[i], p_keys[i], p_headers[i]::json, p_bodies[i]
+            p_ids[i]::text, p_types[i], p_keys[i], p_headers[i]::json, p_bodies[i], p_transports[i]
         ) returning seq into new_seq;
         if p_routes[i] = 'hand' then
             handed := handed || new_seq;

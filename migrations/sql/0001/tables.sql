@@ -53,6 +53,8 @@ create table {messages} (
     key text collate "C",
     headers json not null,
     body bytea not null,
+    -- What an outbox row was sent for. Null leaves the choice to the dispatcher.
+    transport text,
     last_error text,
     history jsonb,
     constraint {.messages_pk} primary key (inbox_id, seq)

@@ -36,6 +36,7 @@ pub(super) struct Transports {
     pub(super) defaults: Vec<Arc<dyn Transport>>,
     pub(super) named: Vec<(String, Arc<dyn Transport>)>,
     pub(super) routes: Vec<(MessageType, String)>,
+    pub(super) reroutes: Vec<(String, String)>,
     pub(super) droppable: Vec<MessageType>,
     pub(super) queue_in: Option<ContextId>,
 }
@@ -117,6 +118,15 @@ impl RelayerBuilder {
     /// Sends and reads `M` by a named transport. The built-in queue is `"postgres"`.
     pub fn route<M: Message>(mut self, transport: impl Into<String>) -> Self {
         self.transports.routes.push((MessageType::of::<M>(), transport.into()));
+        self
+    }
+
+    /// Publishes to the transport `new` what waits in the outbox for `old`.
+    ///
+    /// A message remembers the transport that it was sent for, because apps that share their tables
+    /// may route differently. So after a change of transport, older rows still go the old way.
+    pub fn reroute(mut self, old: impl Into<String>, new: impl Into<String>) -> Self {
+        self.transports.reroutes.push((old.into(), new.into()));
         self
     }
 

@@ -7,17 +7,19 @@ use opentelemetry::KeyValue;
 use opentelemetry::metrics::AsyncInstrument;
 use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
+use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::CancellationToken;
 
 use super::run::Phase;
 use super::{App, Relayer};
 use crate::admin::Backlog;
+use crate::store::within;
 use crate::text::describe;
 
 /// However often probes come, the tables are counted at most this often.
 const FRESH_FOR: Duration = Duration::from_secs(1);
 /// A probe must answer while the database does not.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const METRICS_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How an app is doing. With the feature `axum` it is a response: 200 when ready, or else 503.
@@ -52,7 +54,8 @@ impl axum::response::IntoResponse for Health {
 #[derive(Default)]
 pub(super) struct Sampler {
     latest: Mutex<Arc<Sample>>,
-    sampling: tokio::sync::Mutex<()>,
+    /// Held by the task that counts.
+    counting: Arc<tokio::sync::Mutex<()>>,
     /// Fires when the gauges are first collected. Until then they cost no query.
     is_collected: CancellationToken,
 }
@@ -61,15 +64,16 @@ pub(super) struct Sampler {
 struct Sample {
     taken_at: Option<Instant>,
     lanes: Vec<(&'static str, Backlog)>,
-    problems: Vec<String>,
+    is_whole: bool,
 }
 
 impl Relayer {
-    /// The app's health now. The backlog is counted at most once a second.
+    /// The app's health now. The backlog is counted at most once a second, and when counting takes
+    /// long, the last figure is given.
     pub async fn health(&self) -> Health {
-        let sample = self.0.sample().await;
+        let (sample, unreachable) = tokio::join!(self.0.sample(), self.0.unreachable_databases());
         let phase = *self.0.phase.lock();
-        let problems = [self.0.watching.vitals.problems(), sample.problems.clone()].concat();
+        let problems = [self.0.watching.vitals.problems(), unreachable].concat();
         Health {
             live: phase != Phase::Stopped,
             ready: phase == Phase::Running && problems.is_empty(),
@@ -81,30 +85,39 @@ impl Relayer {
 }
 
 impl App {
-    async fn sample(&self) -> Arc<Sample> {
-        let _one_at_a_time = self.sampler.sampling.lock().await;
-        let latest = self.sampler.latest.lock().clone();
-        if latest.taken_at.is_some_and(|taken_at| taken_at.elapsed() < FRESH_FOR) {
-            return latest;
-        }
-        let mut sample = Sample::default();
-        for (place, context) in self.contexts.iter().enumerate() {
-            if self.contexts[..place].iter().any(|earlier| Arc::ptr_eq(&earlier.home, &context.home)) {
-                continue;
-            }
-            let name = context.id.name;
-            match tokio::time::timeout(PROBE_TIMEOUT, self.admins[place].backlog()).await {
-                Ok(Ok(lanes)) => sample.lanes.extend(lanes.into_iter().map(|lane| (name, lane))),
-                Ok(Err(error)) => sample.problems.push(format!("context `{name}`: {}", describe(&error))),
-                Err(_) => sample.problems.push(format!("context `{name}`: no answer within {PROBE_TIMEOUT:?}")),
-            }
-        }
-        let sample = Arc::new(Sample { taken_at: Some(Instant::now()), ..sample });
-        *self.sampler.latest.lock() = sample.clone();
-        sample
+    async fn unreachable_databases(&self) -> Vec<String> {
+        let pings = self.contexts.iter().map(|context| async {
+            let ping = within(PROBE_TIMEOUT, context.database.fetch(sqlx::query("select"))).await;
+            Some(format!("context `{}`: {}", context.id.name, describe(&ping.err()?)))
+        });
+        futures_util::future::join_all(pings).await.into_iter().flatten().collect()
     }
 
-    pub(super) async fn sample_for_metrics(&self) {
+    async fn sample(self: &Arc<Self>) -> Arc<Sample> {
+        let refresh = async {
+            let turn = self.sampler.counting.clone().lock_owned().await;
+            if self.sampler.latest.lock().taken_at.is_none_or(|taken_at| taken_at.elapsed() >= FRESH_FOR) {
+                // It goes on when the caller gives up, so that the next caller has its result.
+                let _ = tokio::spawn(self.clone().count(turn)).await;
+            }
+        };
+        let _ = tokio::time::timeout(PROBE_TIMEOUT, refresh).await;
+        self.sampler.latest.lock().clone()
+    }
+
+    async fn count(self: Arc<Self>, _turn: OwnedMutexGuard<()>) {
+        let mut sample = Sample { is_whole: true, ..Sample::default() };
+        for (place, (context, admin)) in self.contexts.iter().zip(&self.admins).enumerate() {
+            if !self.contexts[..place].iter().any(|earlier| Arc::ptr_eq(&earlier.home, &context.home)) {
+                let lanes = admin.backlog().await;
+                sample.is_whole &= lanes.is_ok();
+                sample.lanes.extend(lanes.into_iter().flatten().map(|lane| (context.id.name, lane)));
+            }
+        }
+        *self.sampler.latest.lock() = Arc::new(Sample { taken_at: Some(Instant::now()), ..sample });
+    }
+
+    pub(super) async fn sample_for_metrics(self: &Arc<Self>) {
         self.sampler.is_collected.cancelled().await;
         loop {
             self.sample().await;
@@ -128,7 +141,7 @@ fn observer<T: Default>(app: Weak<App>, value: fn(&Backlog) -> T) -> impl Fn(&dy
         let Some(app) = app.upgrade() else { return };
         app.sampler.is_collected.cancel();
         let sample = app.sampler.latest.lock().clone();
-        if sample.taken_at.is_none() || !sample.problems.is_empty() {
+        if !sample.is_whole {
             return;
         }
         let outboxes = app.contexts.iter().filter(|context| context.id.has_outbox).map(|context| (context, None));

@@ -11,7 +11,6 @@ use crate::dispatch::Dispatching;
 use crate::error::Error;
 use crate::intake::{BrokerSource, Capacity, Feed, Ledger, RowSource, Source};
 use crate::lifecycle::Stage;
-use crate::pipeline::Order;
 use crate::worker::{Crew, Gate};
 
 /// Publishing is cheap beside an attempt, so a dispatcher holds more rows than a consumer.
@@ -35,8 +34,13 @@ struct Running<'a> {
 impl Relayer {
     /// Consumes, dispatches and cleans up until SIGINT or SIGTERM, and then stops gracefully.
     pub async fn run(&self) -> Result<(), Error> {
-        let signal = stop_signal().map_err(|error| Error::Refused(format!("cannot listen for signals: {error}")))?;
-        self.run_until(signal).await
+        self.run_until(Self::stop_signal()?).await
+    }
+
+    /// Ends at the first SIGINT or SIGTERM from now on. With it, a web server can stop first:
+    /// `app.run_until(server.with_graceful_shutdown(Relayer::stop_signal()?))`.
+    pub fn stop_signal() -> Result<impl Future<Output = ()> + Send + 'static, Error> {
+        stop_signal().map_err(|error| Error::Refused(format!("cannot listen for signals: {error}")))
     }
 
     /// Like [`run`](Self::run), until `stop` ends.
@@ -44,7 +48,7 @@ impl Relayer {
     /// Intake stops first, and unstarted work is released. Running attempts get the
     /// [shutdown timeout](crate::Tuning::shutdown_timeout) to finish. Then acknowledgements are
     /// flushed, and Relayer's own connections close. Outages never make it return.
-    pub async fn run_until(&self, stop: impl Future) -> Result<(), Error> {
+    pub async fn run_until(&self, stop: impl IntoFuture) -> Result<(), Error> {
         let app = &self.0;
         let running = Running::start(app)?;
         let [consuming, acknowledging, dispatching, deleting, chores] =
@@ -109,8 +113,8 @@ impl App {
         let concurrency = processor.settings.concurrency.unwrap_or(context.database.default_concurrency());
         let crew = Crew::new(processor.clone(), concurrency, consuming.clone(), gate.clone(), vitals.clone());
 
-        let (home, block_keys) = (&context.home, processor.settings.order == Order::ByKey);
-        let rows = RowSource::new(home.clone(), name, self.tuning.lease, block_keys, home.watch(name, &self.watching));
+        let (home, order) = (&context.home, processor.settings.order);
+        let rows = RowSource::new(home.clone(), name, self.tuning.lease, order, home.watch(name, &self.watching));
         let mut sources: Vec<(String, Box<dyn Source>)> = vec![(format!("consumer `{name}`"), Box::new(rows))];
         for (place, subscription) in subscriptions {
             let named = &self.routes.transports[*place];
@@ -172,7 +176,7 @@ impl App {
 
 /// Listens from the call on, so that an early signal is not missed.
 #[cfg(unix)]
-fn stop_signal() -> std::io::Result<impl Future> {
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
@@ -184,6 +188,6 @@ fn stop_signal() -> std::io::Result<impl Future> {
 }
 
 #[cfg(not(unix))]
-fn stop_signal() -> std::io::Result<impl Future> {
-    Ok(tokio::signal::ctrl_c())
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
 }

@@ -33,10 +33,10 @@ impl Transports {
         }
         let chosen_by_consumers = declarations.iter().filter_map(|one| one.settings.transport.as_ref());
         let mut chosen = self.routes.iter().map(|(_, name)| name).chain(chosen_by_consumers);
-        let has_queue = self.defaults.is_empty() || chosen.any(|name| name == QUEUE);
-        let context =
-            if has_queue { problems.note("the built-in queue", self.queue(registered, opened)) } else { None };
-        let context = context.flatten();
+        let needs_queue = self.defaults.is_empty() || chosen.any(|name| name == QUEUE);
+        // An app that has moved to a broker keeps the queue if it can, for the rows that were sent for it.
+        let context = self.queue(registered, opened).or_else(|why| if needs_queue { Err(why) } else { Ok(None) });
+        let context = problems.note("the built-in queue", context).flatten();
         let direct = context.map(|context| DispatchMetrics::new(meter, context.id.name, QUEUE));
         let queue = context.map(|context| context.home.clone()).map(|store| NamedTransport {
             name: QUEUE.to_owned(),
@@ -48,7 +48,14 @@ impl Transports {
         let default = self.defaults.into_iter().take(1).map(|transport| (transport.system().to_owned(), transport));
         let transports: Vec<_> = default.map(broker).chain(queue).chain(self.named.into_iter().map(broker)).collect();
         let droppable = self.droppable.iter().flat_map(|kind| kind.names()).collect();
-        let mut routes = Routes { transports, by_type: HashMap::new(), droppable, direct };
+        let mut routes = Routes {
+            transports,
+            by_type: HashMap::new(),
+            droppable,
+            successors: HashMap::new(),
+            is_split: false,
+            direct,
+        };
         for (place, named) in routes.transports.iter().enumerate() {
             if routes.find(&named.name) != Some(place) {
                 problems.add(format!("the name `{}` is taken by another transport: choose a new one", named.name));
@@ -61,6 +68,11 @@ impl Transports {
                 problems.add(format!("{subject}: it is given twice: keep one `.route` call"));
             }
         }
+        for (old, new) in self.reroutes {
+            let place = find(&routes, &new, &format!("the reroute of `{old}`"), problems);
+            routes.successors.extend(place.map(|place| (old, place)));
+        }
+        routes.is_split = routes.by_type.values().any(|place| *place != 0);
         routes
     }
 

@@ -231,7 +231,9 @@ async fn roll_back(attempt: &mut Attempt, reason: Outcome) -> Outcome {
     let core = attempt.tx.core();
     core.sends = None;
     match (core.link.roll_back().await, reason) {
-        (Rollback::Lost, reason) => {
+        // It was the boundary that interrupted the `begin`.
+        (Rollback::Unwound, reason @ (Outcome::Cancelled | Outcome::Failed(Failure { kind: "timeout", .. }))) => reason,
+        (Rollback::Lost | Rollback::Unwound, reason) => {
             let mut cause = "the attempt's transaction was lost: the handler committed, rolled back or replaced it, \
                 and statements after that may have committed by themselves"
                 .to_owned();

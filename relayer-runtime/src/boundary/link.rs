@@ -57,6 +57,8 @@ pub(super) enum Rollback {
     Done,
     /// Something else had ended the transaction.
     Lost,
+    /// A nested `begin` had ended it, and no statement ran after that.
+    Unwound,
     /// The connection failed. Nothing was committed.
     Broken,
 }
@@ -192,7 +194,7 @@ impl Wire {
         let depth = Manager::get_transaction_depth(self.peek());
         if self.lost || depth == 0 {
             self.phase = Phase::Unusable;
-            return Rollback::Lost;
+            return if self.lost { Rollback::Lost } else { self.after_failed_savepoint().await };
         }
         let (database, backend) = (self.database.clone(), self.backend.clone());
         let (result, cancelled) = {
@@ -208,6 +210,24 @@ impl Wire {
             Ok(()) => Rollback::Done,
             // No such savepoint, or no transaction at all.
             Err(Some(code)) if code == "3B001" || code == "25P01" => Rollback::Lost,
+            Err(_) => Rollback::Broken,
+        }
+    }
+
+    /// sqlx gives up the whole transaction when a nested `begin` fails, also on a dead connection.
+    async fn after_failed_savepoint(&mut self) -> Rollback {
+        let nothing_ran_since = self.peek().should_flush();
+        let alive = within(self.database.network_timeout, async {
+            loop {
+                match self.raw().ping().await {
+                    Err(sqlx::Error::Database(_)) => {}
+                    answer => return answer,
+                }
+            }
+        });
+        match alive.await {
+            Ok(()) if nothing_ran_since => Rollback::Unwound,
+            Ok(()) => Rollback::Lost,
             Err(_) => Rollback::Broken,
         }
     }

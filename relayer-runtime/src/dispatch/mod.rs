@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use opentelemetry::metrics::Meter;
-use publisher::Publisher;
+use publisher::{Publisher, SHORT_BACKOFF, back_off};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -14,11 +14,15 @@ use crate::intake::{Arrival, Capacity, Feed, Handle, Held, Ledger, RowSource};
 use crate::lifecycle::Stage;
 use crate::message::Envelope;
 use crate::outbox::Routes;
+use crate::pipeline::Order;
 use crate::store::{Handoff, OUTBOX, RowRef, RowState, Store, Watching};
 use crate::telemetry::DispatchMetrics;
+use crate::text::printable;
 
 /// How often one waiting row of each type tries again for a subscriber.
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
+/// By then, an app that shares the tables would have taken its row.
+const ATTEMPTS_BEFORE_WARNING: u32 = 10;
 
 /// What all dispatchers of a running app share.
 pub(crate) struct Dispatching {
@@ -73,7 +77,7 @@ impl Dispatching {
         drop(handoff);
 
         let source =
-            RowSource::new(store.clone(), OUTBOX, self.capacity.lease, false, store.watch(OUTBOX, &self.watching));
+            RowSource::new(store.clone(), OUTBOX, self.capacity.lease, Order::Any, store.watch(OUTBOX, &self.watching));
         let feed = Arc::new(Feed { name, source: Box::new(source), ledger, vitals: vitals.clone() });
         let (settler, close) = (feed.clone(), self.settling.stop.clone());
         self.settling.spawn(async move { settler.settle(&close).await });
@@ -106,8 +110,20 @@ async fn probe(store: &Store, feed: &Feed) {
 impl Dispatcher {
     fn route(&self, rows: Vec<Held>) {
         for row in rows {
-            // A publisher that has ended drops the row, which releases it.
-            let _ = self.publishers[self.routes.index_of(&row.envelope.message_type)].send(row);
+            match self.routes.for_row(&row.envelope.message_type, row.state.transport.as_deref()) {
+                // A publisher that has ended drops the row, which releases it.
+                Some(place) => drop(self.publishers[place].send(row)),
+                None => {
+                    let name = printable(row.state.transport.as_deref().unwrap_or_default());
+                    let advice = "if no other app has it, add it by that name, or call `.reroute`";
+                    let error =
+                        format!("it was sent for the transport `{name}`, which this app does not have: {advice}");
+                    if row.state.tally.attempts == ATTEMPTS_BEFORE_WARNING {
+                        tracing::warn!(error, "a message cannot be dispatched");
+                    }
+                    back_off(row, error, SHORT_BACKOFF);
+                }
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
 use crate::intake::{Failed, Held, Verdict};
@@ -22,7 +22,8 @@ const BATCH: usize = 512;
 /// Lets messages gather when they come densely.
 const GATHERING: Duration = Duration::from_millis(2);
 /// A row must not stay away for long once its broker is back.
-const LONGEST_OUTAGE_PAUSE: Duration = Duration::from_secs(5);
+pub(super) const SHORT_BACKOFF: Duration = Duration::from_secs(5);
+const LONG_BACKOFF: Duration = Duration::from_secs(300);
 
 /// Publishes one outbox's rows to one transport.
 pub(super) struct Publisher {
@@ -38,33 +39,47 @@ pub(super) struct Publisher {
 impl Publisher {
     /// Ends when the dispatcher has, and all that it took is published.
     pub(super) async fn run(self, mut rows: UnboundedReceiver<Held>) {
-        let mut batch = Vec::new();
-        while rows.recv_many(&mut batch, BATCH).await > 0 {
-            let is_dense = (2..BATCH / 4).contains(&batch.len()) && batch.iter().all(|row| row.envelope.key.is_none());
-            let Some(outage) = self.stage.abort.run_until_cancelled(self.publish(&mut batch)).await else { return };
-            let Some(outage) = outage else {
-                self.vitals.recovered(&self.task);
-                if is_dense {
-                    sleep(GATHERING).await;
+        let (mut batch, mut outage) = (Vec::new(), None);
+        loop {
+            let patience = if outage.is_some() { 2 * SHORT_BACKOFF } else { Duration::MAX };
+            match timeout(patience, rows.recv_many(&mut batch, BATCH)).await {
+                Ok(0) => return,
+                Ok(_) => {}
+                // The rows that failed did not come back, so another replica has published them.
+                Err(_) => {
+                    self.vitals.recovered(&self.task);
+                    outage = None;
+                    continue;
                 }
-                continue;
+            }
+            let is_dense = (2..BATCH / 4).contains(&batch.len()) && batch.iter().all(|row| row.envelope.key.is_none());
+            outage = tokio::select! {
+                outage = self.publish(&mut batch) => outage,
+                () = self.turn_away(&mut rows, outage.as_ref()) => return,
+                () = self.stage.abort.cancelled() => return,
             };
-            let pause = self.vitals.failed(&self.task, outage.to_string());
-            if self.stage.stop.run_until_cancelled(self.wait_out(&mut rows, pause, &outage)).await.is_none() {
-                return;
+            match &outage {
+                None => {
+                    self.vitals.recovered(&self.task);
+                    if is_dense {
+                        sleep(GATHERING).await;
+                    }
+                }
+                Some(error) => tokio::select! {
+                    () = sleep(self.vitals.failed(&self.task, error.to_string())) => {}
+                    () = self.turn_away(&mut rows, Some(error)) => return,
+                    () = self.stage.stop.cancelled() => return,
+                },
             }
         }
     }
 
-    /// Rows that wait here fill the dispatcher, which is right only if no other transport needs it.
-    async fn wait_out(&self, rows: &mut UnboundedReceiver<Held>, pause: Duration, outage: &PublishError) {
-        let until = Instant::now() + pause;
-        if self.routes.transports.len() > 1 {
-            while let Ok(Some(row)) = timeout_at(until, rows.recv()).await {
-                back_off(row, outage);
-            }
+    /// Rows that wait out an outage here fill the dispatcher, so with other transports they cannot.
+    async fn turn_away(&self, rows: &mut UnboundedReceiver<Held>, outage: Option<&PublishError>) {
+        let Some(outage) = outage.filter(|_| self.routes.is_split) else { return std::future::pending().await };
+        while let Some(row) = rows.recv().await {
+            back_off(row, outage.to_string(), SHORT_BACKOFF);
         }
-        tokio::time::sleep_until(until).await;
     }
 
     /// Gives every row its verdict, and returns the error if the broker was unavailable.
@@ -107,11 +122,11 @@ impl Publisher {
                         error = printable(&error.to_string()),
                         "a message will be retried"
                     );
-                    back_off(row, &error);
+                    back_off(row, error.to_string(), LONG_BACKOFF);
                 }
                 PublishError::Unavailable(_) => {
                     self.metrics.failed("unavailable");
-                    back_off(row, &error);
+                    back_off(row, error.to_string(), SHORT_BACKOFF);
                     outage = Some(error);
                 }
             }
@@ -125,13 +140,10 @@ impl Publisher {
 }
 
 /// No outbox row is ever given up.
-fn back_off(Held { ticket, envelope, state }: Held, error: &PublishError) {
+pub(super) fn back_off(Held { ticket, envelope, state }: Held, error: String, longest: Duration) {
     let mut tally = state.tally;
     tally.history.clear();
-    tally.spend(printable(&error.to_string()));
-    let policy = match error {
-        PublishError::Unavailable(_) => RetryPolicy::new().max_delay(LONGEST_OUTAGE_PAUSE),
-        _ => RetryPolicy::new(),
-    };
-    ticket.settle(Verdict::Later(policy.pause(tally.attempts), Failed { identity: Uuid::nil(), envelope, tally }));
+    tally.spend(printable(&error));
+    let pause = RetryPolicy::new().max_delay(longest).pause(tally.attempts);
+    ticket.settle(Verdict::Later(pause, Failed { identity: Uuid::nil(), envelope, tally }));
 }

@@ -81,6 +81,6 @@ impl Feed {
         let result = self.source.settle(batch).await;
         let left: HashSet<u64> = batch.iter().map(|settling| settling.ticket).collect();
         self.ledger.forget(tickets.into_iter().filter(|ticket| !left.contains(ticket)));
-        result
+        result.inspect_err(|_| self.ledger.drop_keepsakes())
     }
 }

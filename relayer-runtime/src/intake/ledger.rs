@@ -54,7 +54,7 @@ struct Entry {
     handle: Handle,
     bytes: usize,
     held_until: Instant,
-    /// Dropped when the verdict is durable.
+    /// Dropped when the verdict is durable, or has failed to become so.
     _keepsake: Option<Box<dyn Send>>,
 }
 
@@ -125,6 +125,11 @@ impl Ledger {
             books.bytes -= books.entries.remove(&ticket).map_or(0, |entry| entry.bytes);
         }
         self.room.notify_one();
+    }
+
+    /// An outage of this source must not hold up what others wait for.
+    pub(super) fn drop_keepsakes(&self) {
+        self.books.lock().entries.values_mut().for_each(|entry| entry._keepsake = None);
     }
 
     pub(super) fn unsettled(&self) -> (Vec<u64>, Vec<Handle>) {

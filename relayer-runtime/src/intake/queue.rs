@@ -12,6 +12,7 @@ use super::{Arrival, Handle, RowSource, Settling, Source, Verdict};
 use crate::error::BoxError;
 use crate::message::Envelope;
 use crate::outbox::QUEUE;
+use crate::pipeline::Order;
 use crate::store::{Store, Watching, sql_file};
 use crate::text::describe;
 use crate::transport::{Demand, PublishError, Received, Receiver, Subscription, Transport, async_trait};
@@ -54,9 +55,10 @@ impl Transport for Queue {
     }
 
     async fn receiver(&self, subscription: &Subscription) -> Result<Box<dyn Receiver>, BoxError> {
-        let Subscription { consumer, lease, .. } = subscription;
+        let Subscription { consumer, lease, ordered, .. } = subscription;
+        let order = if *ordered { Order::ByKey } else { Order::Any };
         let watch = self.store.watch(consumer, &self.watching);
-        let rows = RowSource::new(self.store.clone(), consumer, *lease, false, watch);
+        let rows = RowSource::new(self.store.clone(), consumer, *lease, order, watch);
         Ok(Box::new(QueueReceiver { rows, handles: Mutex::default(), tags: AtomicU64::new(0) }))
     }
 

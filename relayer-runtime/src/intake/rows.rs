@@ -6,7 +6,9 @@ use tokio::sync::Mutex;
 
 use super::{Arrival, Handle, Settling, Source, Verdict};
 use crate::error::BoxError;
-use crate::store::{Burial, LaneWatch, PutBack, RowRef, Store};
+use crate::message::MAX_KEY_BYTES;
+use crate::pipeline::Order;
+use crate::store::{Burial, LaneWatch, LeasedRow, PutBack, RowRef, Store};
 use crate::transport::{Demand, async_trait};
 
 /// How many ordered arrivals join their lines in one statement.
@@ -22,7 +24,7 @@ pub(crate) struct RowSource {
     store: Arc<Store>,
     lane: String,
     lease: Duration,
-    block_keys: bool,
+    order: Order,
     watch: LaneWatch,
     cursor: Mutex<Cursor>,
 }
@@ -38,8 +40,14 @@ struct Cursor {
 }
 
 impl RowSource {
-    pub(crate) fn new(store: Arc<Store>, lane: &str, lease: Duration, block_keys: bool, watch: LaneWatch) -> Self {
-        Self { store, lane: lane.to_owned(), lease, block_keys, watch, cursor: Mutex::default() }
+    pub(crate) fn new(store: Arc<Store>, lane: &str, lease: Duration, order: Order, watch: LaneWatch) -> Self {
+        Self { store, lane: lane.to_owned(), lease, order, watch, cursor: Mutex::default() }
+    }
+
+    /// A key that fits no index is past every limit, and is left to become a dead letter.
+    fn is_out_of_line(&self, row: &LeasedRow) -> bool {
+        let has_line = row.envelope.key.as_ref().is_some_and(|key| key.len() <= MAX_KEY_BYTES);
+        self.order != Order::Any && has_line && !row.is_head
     }
 }
 
@@ -66,14 +74,18 @@ impl Source for RowSource {
         }
 
         let mut rows = self.store.lease(&self.lane, from, demand.messages, demand.bytes, self.lease).await?;
-        let bytes: usize = rows.iter().map(|row| row.envelope.body.len()).sum();
-        cursor.caught_up = rows.len() < demand.messages && bytes < demand.bytes;
+        let bytes: usize = rows.iter().map(|row| row.envelope.size()).sum();
+        // The server counts the headers as JSON, which is longer.
+        cursor.caught_up = rows.len() < demand.messages && bytes < demand.bytes.div_ceil(2);
         if cursor.caught_up && lookback == 0 {
             // The hints of late rows may have been used up on claims that did not look back.
             signal.wake.notify_one();
         }
         cursor.is_dense = rows.len() > 1 && !rows.iter().any(|row| row.is_head);
         cursor.newest = rows.first().map_or(cursor.newest, |row| row.batch_due);
+        let out_of_line: Vec<_> = rows.extract_if(.., |row| self.is_out_of_line(row)).map(|row| row.row).collect();
+        cursor.all_admitted &= out_of_line.is_empty();
+        self.store.line_up(&self.lane, &out_of_line).await?;
         rows.sort_unstable_by_key(|row| row.row.seq);
         let arrivals = rows.into_iter().map(|leased| Arrival {
             handle: Handle::Row { row: leased.row, is_head: leased.is_head },
@@ -118,7 +130,7 @@ impl Source for RowSource {
         }
         self.store.finish(&done).await?;
         self.store.set_aside(&aside).await?;
-        self.store.bury(&self.lane, self.block_keys, &dead).await?;
+        self.store.bury(&self.lane, self.order == Order::ByKey, &dead).await?;
         self.store.put_back(&back).await?;
 
         if frees_keys {

@@ -28,6 +28,10 @@ pub(crate) struct Routes {
     pub(crate) by_type: HashMap<&'static str, usize>,
     /// Types that are dropped when nobody subscribes.
     pub(crate) droppable: HashSet<&'static str>,
+    /// The transports that take over the rows of others, by the old names.
+    pub(crate) successors: HashMap<String, usize>,
+    /// Whether messages are routed to more than one transport.
+    pub(crate) is_split: bool,
     /// Of the sends that are written straight into the built-in queue.
     pub(crate) direct: Option<DispatchMetrics>,
 }
@@ -39,6 +43,14 @@ impl Routes {
 
     pub(crate) fn index_of(&self, message_type: &str) -> usize {
         self.by_type.get(message_type).copied().unwrap_or(0)
+    }
+
+    /// Where an outbox row goes. `None` if it was sent for a transport that this app does not have.
+    pub(crate) fn for_row(&self, message_type: &str, sent_for: Option<&str>) -> Option<usize> {
+        match sent_for {
+            None => Some(self.index_of(message_type)),
+            Some(name) => self.successors.get(name).copied().or_else(|| self.find(name)),
+        }
     }
 
     pub(crate) fn transport_of(&self, message_type: &str) -> &NamedTransport {

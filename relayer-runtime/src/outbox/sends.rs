@@ -117,6 +117,8 @@ impl Sends {
         let handoff = if ours && self.outbox.dispatch { self.hand_over(&store) } else { None };
         let lease = fastrand::i64(..);
         let sends = || self.buffer.iter();
+        // Apps that share these tables may route differently. One that never dispatches has no say.
+        let routes = self.outbox.sending.routes.get().filter(|_| self.outbox.dispatch);
         let written = sqlx::query(store.send_sql.clone())
             .bind(ours)
             .bind(lease)
@@ -129,10 +131,11 @@ impl Sends {
             .bind(sends().map(|send| send.route).bind_iter())
             .bind(sends().map(|send| if let Due::After(seconds) = send.due { Some(seconds) } else { None }).bind_iter())
             .bind(sends().map(|send| if let Due::At(seconds) = send.due { Some(seconds) } else { None }).bind_iter())
+            .bind(sends().map(|send| Some(&*routes?.transport_of(&send.envelope.message_type).name)).bind_iter())
             .fetch_one(conn)
             .await?;
 
-        let queued = sends().filter(|send| send.route.starts_with("queue") && send.due == Due::Now).count() as u64;
+        let queued = written.try_get::<i32, _>(2)?.unsigned_abs().into();
         let handed = match handoff {
             None => None,
             Some((dispatcher, _)) => {

@@ -14,6 +14,10 @@ use crate::message::{Delivery, Envelope, identity};
 use crate::telemetry::{ConsumerMetrics, trace};
 use crate::text::printable;
 
+/// Stands for a message that has no id. Nil is for an id that is not known yet, which keeps cleanup
+/// from deleting any inbox row that it might match.
+const NO_IDENTITY: Uuid = Uuid::max();
+
 /// One consumer, checked and ready for deliveries.
 pub(crate) struct Processor {
     pub(crate) runner: Runner,
@@ -45,22 +49,29 @@ impl Processor {
     pub(crate) fn prepare(&self, envelope: &Arc<Envelope>, progress: &mut Progress) -> Result<Prepared, Failure> {
         let attempt = progress.tally.attempts.saturating_add(1);
         let mut delivery = Delivery { id: envelope.uuid().unwrap_or_default(), envelope: envelope.clone(), attempt };
-        progress.identity = delivery.id;
-        let limits = &self.runner.context.sending.limits;
-        limits.check(envelope).map_err(|reason| Failure::permanent("too_large", reason))?;
-        let place = *self.by_type.get(&*envelope.message_type).ok_or_else(|| unknown_type(&envelope.message_type))?;
+        let original = if delivery.id.is_nil() { NO_IDENTITY } else { delivery.id };
+        let Some(&place) = self.by_type.get(&*envelope.message_type) else {
+            let derives_ids = self.endpoints.iter().any(|endpoint| endpoint.identity.is_some());
+            progress.identity = if derives_ids && !envelope.message_type.is_empty() { Uuid::nil() } else { original };
+            return Err(self.check_limits(envelope).err().unwrap_or_else(|| unknown_type(&envelope.message_type)));
+        };
         let endpoint = &self.endpoints[place];
 
-        let identify = || match &endpoint.identity {
+        let identified = guarded(|| match &endpoint.identity {
             Some(identity) => identity(&delivery).and_then(non_nil),
             None => identity::version_7(&delivery),
-        };
-        delivery.id = guarded(identify).map_err(|cause| Failure::permanent("invalid_id", cause))?;
-        progress.identity = delivery.id;
+        });
+        progress.identity = *identified.as_ref().unwrap_or(&original);
+        self.check_limits(envelope)?;
+        delivery.id = identified.map_err(|cause| Failure::permanent("invalid_id", cause))?;
         let message = guarded(|| (endpoint.decode)(&envelope.body)).map_err(|cause| {
             Failure::permanent(Failure::UNDECODABLE, format!("the body cannot be decoded: {cause}"))
         })?;
         Ok(Prepared { endpoint: place, message, delivery })
+    }
+
+    fn check_limits(&self, envelope: &Envelope) -> Result<(), Failure> {
+        self.runner.context.sending.limits.check(envelope).map_err(|reason| Failure::permanent("too_large", reason))
     }
 
     /// Runs one attempt under its span. See [`Runner::run`].

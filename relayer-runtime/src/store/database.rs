@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sqlx::error::DatabaseError;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgRow;
-use sqlx::{Connection, Executor, PgConnection, PgPool, Postgres, Row};
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, PgPool, Postgres, Row};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Query, sql_file};
@@ -155,7 +155,7 @@ impl Database {
         let result = within(limit, async {
             let mut conn = self.control_connection().await?;
             let rows = if self.behind_pooler || self.strict_isolation.load(Relaxed) {
-                let mut tx = conn.begin_with(sql_file!("begin_control")).await?;
+                let mut tx = conn.begin_with(self.with_lock_timeout(sql_file!("begin_control"))).await?;
                 let rows = query.fetch_all(&mut *tx).await?;
                 tx.commit().await?;
                 rows
@@ -180,7 +180,15 @@ impl Database {
         let mut conn = self.side_pool().acquire().await?.detach();
         let isolation: String = conn.fetch_one("show default_transaction_isolation").await?.try_get(0)?;
         self.strict_isolation.store(isolation != "read committed", Relaxed);
+        if !self.behind_pooler {
+            conn.execute(self.with_lock_timeout("set lock_timeout = '<wait>'")).await?;
+        }
         Ok(conn)
+    }
+
+    /// A server that waits for a lock does not notice that its client has given up.
+    fn with_lock_timeout(&self, template: &str) -> AssertSqlSafe<String> {
+        AssertSqlSafe(template.replace("<wait>", &(self.network_timeout * 4 / 5).as_millis().to_string()))
     }
 
     /// Closes the control connections. The pool is the user's to close.

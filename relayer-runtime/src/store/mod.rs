@@ -15,7 +15,7 @@ pub(crate) use hints::Hints;
 pub(crate) use locations::Role;
 use parking_lot::{Mutex, RwLock};
 use relayer_migrations::Location;
-pub(crate) use rows::{Burial, NewRow, PutBack, RowRef, RowState, envelope_of, history_of};
+pub(crate) use rows::{Burial, LeasedRow, NewRow, PutBack, RowRef, RowState, envelope_of, history_of};
 use sqlx::{AssertSqlSafe, SqlSafeStr, SqlStr};
 pub use tally::FailedAttempt;
 pub(crate) use tally::Tally;

@@ -36,6 +36,8 @@ pub(crate) struct LeasedRow {
 #[derive(Default)]
 pub(crate) struct RowState {
     pub(crate) tally: Tally,
+    /// The transport that an outbox row was sent for, if its sender knew.
+    pub(crate) transport: Option<String>,
     pub(crate) awaited_subscriber: bool,
     pub(crate) abandoned: u32,
     pub(crate) crashes: u32,
@@ -100,6 +102,11 @@ impl Store {
     pub(crate) async fn advance(&self, lane: &str, finished: &[RowRef], admit: usize) -> sqlx::Result<usize> {
         let query = bind_refs(self.query(sql_file!("advance")).bind(lane), finished).bind(admit as i32);
         Ok(self.database.fetch_one(query).await?.try_get::<i32, _>(0)? as usize)
+    }
+
+    /// Gives up leased rows that must wait for their key's turn.
+    pub(crate) async fn line_up(&self, lane: &str, rows: &[RowRef]) -> sqlx::Result<()> {
+        self.run_unless_empty(rows, || bind_refs(self.query(sql_file!("line_up")).bind(lane), rows)).await
     }
 
     pub(crate) async fn put_back(&self, rows: &[PutBack<'_>]) -> sqlx::Result<()> {
@@ -223,6 +230,7 @@ fn leased_row(row: &PgRow, lease: i64) -> sqlx::Result<LeasedRow> {
         envelope: envelope_of(row)?,
         state: RowState {
             tally: Tally { attempts: count("attempts")?, history: history_of(row) },
+            transport: row.try_get("transport")?,
             awaited_subscriber: row.try_get("awaited_subscriber")?,
             abandoned: count("abandoned")?,
             crashes: count("crashes")?,

@@ -19,7 +19,7 @@ impl TestApp {
     /// It fails an attempt after the claim, the handler and the outbox write, and checks that each
     /// leaves every table as it was. It then delivers twice at once, and loses the reply to the
     /// commit. After that, it checks that no further delivery changes any table. The message's
-    /// effects stay committed, once.
+    /// effects stay committed. A consumer without an inbox never passes.
     ///
     /// Effects outside the consumer's database, such as HTTP calls, are not seen.
     pub async fn check_redelivery<F: Consumer>(&self, message: &impl Message) -> Result<(), Error> {
@@ -43,7 +43,14 @@ impl TestApp {
         let once = trial.tables().await?;
         trial.deliver(Some(Step::Disposal)).await?;
         tokio::try_join!(trial.deliver(None), trial.deliver(None))?;
-        trial.expect(&once, "a second delivery", "turn `inbox` on, and keep its `identity` the same every time").await
+        trial
+            .expect(&once, "a second delivery", "turn `inbox` on, and keep its `identity` the same every time")
+            .await?;
+        // A handler that looks before it writes passes all of the above, and still loses a race.
+        if !trial.processor.settings.inbox {
+            return Err(trial.verdict("two deliveries at once both run the handler: turn `inbox` on".into()));
+        }
+        Ok(())
     }
 }
 

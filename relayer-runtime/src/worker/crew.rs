@@ -49,7 +49,10 @@ impl Crew {
         for Held { ticket, envelope, state } in deliveries {
             self.processor.metrics.delivered();
             let suspicion = Suspicion::of(&state);
-            self.assign(Job { ticket, envelope, progress: Progress::new(state.tally), suspicion }, VecDeque::push_back);
+            self.assign(
+                Job { ticket, envelope, progress: Progress::new(state.tally), suspicion, is_retried: false },
+                VecDeque::push_back,
+            );
         }
     }
 
@@ -61,7 +64,7 @@ impl Crew {
     fn assign(self: &Arc<Self>, mut job: Job, enqueue: fn(&mut VecDeque<Job>, Job)) {
         let mut roster = self.roster.lock();
         if self.stage.stop.is_cancelled() {
-            return;
+            return job.release(None);
         }
         while let Some(worker) = roster.lingering.pop() {
             match worker.send(job) {
@@ -81,7 +84,7 @@ impl Crew {
     /// Lets go of the jobs that have not started.
     pub(crate) fn release_waiting(&self) {
         let mut roster = self.roster.lock();
-        roster.waiting.clear();
+        roster.waiting.drain(..).for_each(|job| job.release(None));
         roster.lingering.clear();
     }
 

@@ -41,6 +41,7 @@ impl Crew {
                 job.settle(Some(pass), |failed| Verdict::Later(pause, failed));
             }
             (Decision::Again(pause), Pass::Together { .. }) => {
+                job.is_retried = true;
                 let (crew, due) = (self.clone(), Instant::now() + pause);
                 self.stage.spawn(async move {
                     match crew.stage.stop.run_until_cancelled(sleep_until(due)).await {
@@ -55,12 +56,20 @@ impl Crew {
     /// The delivery comes again, here or elsewhere, and nothing is spent.
     pub(super) fn let_go(&self, job: Job, pass: Pass) {
         self.vitals.recovered(&self.task);
-        let survived = matches!(pass, Pass::Alone { .. });
-        job.settle(Some(pass), |_| Verdict::Release { survived });
+        job.release(Some(pass));
     }
 }
 
 impl Job {
+    pub(super) fn release(self, pass: Option<Pass>) {
+        let survived = matches!(pass, Some(Pass::Alone { .. }));
+        if self.is_retried {
+            self.settle(pass, |failed| Verdict::Later(Duration::ZERO, failed));
+        } else {
+            self.settle(pass, |_| Verdict::Release { survived });
+        }
+    }
+
     /// Nothing else runs until a suspect's verdict is durable, or it could be blamed for a crash.
     fn settle(self, pass: Option<Pass>, verdict: impl FnOnce(Failed) -> Verdict) {
         let failed = Failed { identity: self.progress.identity, envelope: self.envelope, tally: self.progress.tally };

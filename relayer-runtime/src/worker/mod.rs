@@ -19,4 +19,6 @@ struct Job {
     envelope: Arc<Envelope>,
     progress: Progress,
     suspicion: crashes::Suspicion,
+    /// Whether its tally holds attempts that are not stored yet.
+    is_retried: bool,
 }

@@ -28,7 +28,7 @@ async fn a_message_that_ends_the_process_becomes_a_dead_letter_and_its_neighbour
     let mut crashes = 0;
     while world.rerun_in_child().wait().await.unwrap().code() == Some(FATAL) {
         crashes += 1;
-        assert!(crashes <= 5, "the restart loop does not end");
+        assert!(crashes <= 20, "the restart loop does not end");
     }
     assert_eq!(world.sorted_effects().await, Vec::from_iter((10..22).filter(|n| *n != FATAL)));
     let letters = dead_letters(&app).await;

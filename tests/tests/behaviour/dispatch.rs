@@ -211,3 +211,33 @@ async fn a_message_without_a_subscriber_waits_visibly_and_goes_to_the_first_one_
     let (orders, steps): (Vec<_>, Vec<_>) = world.effects().await.into_iter().partition(|n| *n < 0);
     assert_eq!((orders.len(), steps), (1500, Vec::from_iter(0..=20)));
 }
+
+#[tokio::test]
+async fn a_row_goes_to_the_transport_that_it_was_sent_for_until_it_is_rerouted() {
+    let (world, broker) = (World::new().await, Scripted::new(|_| Some(Ok(()))));
+    let later = || SendOptions::new().delay(millis(1));
+    let on_queue = world.app().consumer::<bill>().build().await.unwrap();
+    send_with(&on_queue, Placed(1), later()).await;
+    let elsewhere = world.app().named_transport("far", broker.clone()).route::<Placed>("far").build().await.unwrap();
+    send_with(&elsewhere, Placed(2), later()).await;
+
+    let moved = start(world.app().transport(broker.clone())).await;
+    world.until_count("relayer.messages where lane = 'billing' and body = '1'", 1).await;
+    world.until_count("relayer.messages where last_error like '%sent for the transport `far`%'", 1).await;
+    moved.stop().await;
+    assert!(broker.confirmed.lock().is_empty());
+    let _app = start(world.app().transport(broker.clone()).reroute("far", "scripted")).await;
+    assert_eq!(broker.until_confirmed(1).await, ["2"]);
+}
+
+#[tokio::test]
+async fn a_replica_is_ready_again_when_another_has_published_its_failed_row() {
+    let world = World::new().await;
+    let down = Scripted::new(|_| Some(Err(PublishError::Unavailable("down".into()))));
+    let app = start(world.app().transport(down)).await;
+    send(&app, [Placed(1)]).await;
+    world.until_count("relayer.messages where attempts > 0", 1).await;
+    eventually("health shows the outage", async || !app.health().await.ready).await;
+    world.execute("delete from relayer.messages").await;
+    eventually("the app is ready", async || app.health().await.ready).await;
+}

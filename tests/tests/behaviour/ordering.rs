@@ -140,6 +140,19 @@ async fn a_consumer_that_turns_ordered_takes_its_backlog_in_order() {
     assert_eq!(line(&world, "a").await, Vec::from_iter(1..=20));
 }
 
+#[tokio::test]
+async fn an_ordered_replica_lines_up_what_was_written_for_an_unordered_one() {
+    let world = World::new().await;
+    let new = world.app().pipeline(ordered(Order::ByKey)).build().await.unwrap();
+    let old = world.app().pipeline(ordered(Order::Any)).build().await.unwrap();
+    send(&old, (1..=5).map(|n| step("a", n))).await;
+    fail(&world, "a 1", 2);
+    let _new = run(new);
+    world.drained().await;
+    assert_eq!(line(&world, "a").await, Vec::from_iter(1..=5));
+    assert_eq!(world.count("relayer.subscriptions where ordered").await, 1);
+}
+
 #[derive(Clone, Debug)]
 enum Event {
     /// One transaction: a key and a number of failures for each message.

@@ -9,6 +9,10 @@ async fn steady(order: Placed, tx: &mut Tx<Db>, probe: State<Probe>) -> Result<(
         probe.note("waiting");
         probe.until("go").await;
     }
+    // A savepoint that fails makes sqlx give up the whole transaction.
+    if order.0 % 2 == 0 {
+        sqlx::Connection::begin(tx.conn()).await?.commit().await?;
+    }
     sqlx::query("select").execute(tx.conn()).await?;
     Ok(())
 }
@@ -40,6 +44,8 @@ async fn a_postgresql_outage_spends_no_attempt_and_work_resumes_unaided() {
             !health.ready && health.problems.iter().any(|problem| problem.contains("`steady`: renewing"))
         };
         eventually("health shows that leases cannot be renewed", is_stalled).await;
+        // The outage itself: it outlasts every lease, and a retry policy of one attempt.
+        tokio::time::sleep(Duration::from_secs(3)).await;
         blocking(|| server.resume()).unwrap();
         expect_each_effect_once(&world, &app).await;
     }
@@ -100,4 +106,49 @@ async fn it_works_behind_a_transaction_mode_pooler() {
     assert_eq!(world.sorted_effects().await, Vec::from_iter(0..110));
     assert_eq!(world.count("pg_stat_activity where datname = current_database() and query ilike 'listen%'").await, 0);
     app.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_broker_is_not_acknowledged_while_the_consumers_database_cannot_store_the_row() {
+    #[consumer(name = "steps", context = OtherDb, ordered)]
+    async fn follow(step: Step, tx: &mut Tx<OtherDb>) -> sqlx::Result<()> {
+        write(tx, step.n).await
+    }
+    #[consumer(name = "orders", context = OtherDb, retry(delay = "1ms", max_delay = "1ms", attempts = 3))]
+    async fn order(_: Placed) -> Result<()> {
+        Ok(())
+    }
+    // To another context, the built-in queue is a broker whose acknowledgements are easy to see.
+    let (broker, (home, server)) = (World::new().await, World::private(&[]).await);
+    let builder = broker.app().context::<OtherDb>(home.pool_of(10)).queue_in::<Db>().tuning(impatient());
+    let app = start(builder.consumer::<follow>().consumer::<order>()).await;
+    blocking(|| server.stop()).unwrap();
+    send(&app, (1..=5).map(|n| step("a", n))).await;
+    for message_type in ["orders.placed", "unknown.here"] {
+        broker.enqueue("orders", Envelope::new(message_type, "{").with_id(Uuid::now_v7())).await;
+    }
+    let cannot = async |what: &str| app.health().await.problems.iter().any(|problem| problem.contains(what));
+    eventually("an ordered delivery cannot be stored", async || cannot("`steps` on `postgres`: receiving").await).await;
+    eventually("a failure cannot be stored", async || cannot("`orders` on `postgres`: settling").await).await;
+    assert_eq!(broker.count("relayer.messages").await, 7);
+
+    blocking(|| server.resume()).unwrap();
+    broker.drained().await;
+    home.drained().await;
+    assert_eq!((home.effects().await, home.count("relayer.dead_letters").await), (vec![1, 2, 3, 4, 5], 2));
+}
+
+#[tokio::test]
+async fn statements_that_wait_behind_a_table_lock_do_not_pile_up_on_the_server() {
+    let world = World::new().await;
+    let app = start(world.app().consumer::<bill>().tuning(impatient())).await;
+    let mut maintenance = world.pool.begin().await.unwrap();
+    sqlx::query("lock relayer.messages").execute(&mut *maintenance).await.unwrap();
+    let waiting = "pg_stat_activity where datname = current_database() and wait_event = 'relation'";
+    eventually("a statement waits", async || world.count(waiting).await > 0).await;
+    world.execute(&format!("create table first as select pid from {waiting}")).await;
+    world.until_count(&format!("{waiting} and pid in (table first)"), 0).await;
+    maintenance.rollback().await.unwrap();
+    send(&app, [Placed(1)]).await;
+    world.until_count("effects", 1).await;
 }

@@ -115,3 +115,21 @@ async fn cleanup_can_run_in_a_separate_process_and_reaches_a_consumers_own_inbox
     let _janitor = start(world.app().tuning(sweeping())).await;
     world.until_count("dedup.inbox", 0).await;
 }
+
+#[tokio::test]
+async fn a_dead_letter_of_unknown_identity_protects_the_inbox_and_one_with_no_id_does_not() {
+    let world = World::new().await;
+    let pipeline = bill::pipeline().retry(attempts(1)).identity(relayer_runtime::identity::any_uuid);
+    let app = start(world.app().pipeline(pipeline).tuning(sweeping())).await;
+    let expire_one = async || {
+        send(&app, [Placed(1)]).await;
+        world.drained().await;
+        world.execute("update relayer.inbox set expires_at = now()").await;
+        swept(&world).await;
+        world.count("relayer.inbox").await
+    };
+    world.enqueue("billing", Envelope::new("orders.placed", "1")).await;
+    assert_eq!(expire_one().await, 0);
+    world.enqueue("billing", Envelope::new("orders.newer", "1").with_id("order-1")).await;
+    assert_eq!(expire_one().await, 1);
+}
