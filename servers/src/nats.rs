@@ -65,7 +65,6 @@ impl Nats {
 
     /// Shuts the server down cleanly, and keeps its data.
     pub fn stop(&self) -> io::Result<()> {
-        // Version 2.9 shuts JetStream down on SIGINT only.
         self.daemon.end("INT")
     }
 

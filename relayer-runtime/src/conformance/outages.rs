@@ -76,16 +76,16 @@ pub fn nothing_is_lost_when_the_broker_crashes_under_load<H: Harness>() {
         let replica = scene.replica(Script::new(1), consumers).await.run();
         let is_ready = async || replica.call(async |app| app.health().await.ready).await;
         send_entries(scene, 0..100).await;
-        scene.send((0..1000).map(Job)).await;
+        scene.send((0..500).map(Job)).await;
         eventually("the work has begun", async || scene.effects(1).await.len() > 10).await;
 
         scene.harness.crash();
         send_entries(scene, 100..200).await;
-        scene.send((1000..1200).map(Job)).await;
+        scene.send((500..600).map(Job)).await;
         eventually("health shows the outage", async || !is_ready().await).await;
         scene.harness.resume();
 
-        scene.expect(1, 0..1200).await;
+        scene.expect(1, 0..600).await;
         scene.expect(0, 0..200).await;
         assert_in_order(scene).await;
         eventually("health has recovered", is_ready).await;

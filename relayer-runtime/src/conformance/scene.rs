@@ -15,6 +15,7 @@ use crate::{Message, PipelineBuilder, Relayer, RelayerBuilder, SendOptions, Tuni
 
 /// Generous, because it only matters when a case is about to fail.
 pub(super) const DEADLINE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(25);
 
 pub(super) struct Scene<H> {
     /// An app without consumers, which also dispatches.
@@ -97,13 +98,18 @@ impl<H: Harness> Scene<H> {
     /// Waits for as many effects as there are `numbers`, and checks that they are those.
     pub(super) async fn expect(&self, consumer: usize, numbers: impl IntoIterator<Item = i32>) {
         let mut expected: Vec<i32> = numbers.into_iter().collect();
-        let all_came = wait(async || self.effects(consumer).await.len() >= expected.len()).await;
+        // The deadline is for each next effect, so that a slow machine is not taken for a loss.
+        let mut count = 0;
+        while count < expected.len() && wait(async || self.effects(consumer).await.len() > count).await {
+            count = self.effects(consumer).await.len();
+            sleep(POLL).await;
+        }
         let mut found: Vec<i32> = self.effects(consumer).await.into_iter().map(|(_, number)| number).collect();
         found.sort_unstable();
         expected.sort_unstable();
-        if !all_came {
+        if count < expected.len() {
             expected.retain(|number| found.binary_search(number).is_err());
-            panic!("`{}` never got {expected:?}: {:#?}", NAMES[consumer], self.admin.status().await);
+            panic!("`{}` never got {expected:?}: {:?}", NAMES[consumer], self.admin.status().await);
         }
         assert_eq!(found, expected, "the effects of `{}`", NAMES[consumer]);
     }
@@ -125,7 +131,7 @@ pub(super) async fn eventually(what: &str, condition: impl AsyncFnMut() -> bool)
 async fn wait(mut condition: impl AsyncFnMut() -> bool) -> bool {
     let poll = async {
         while !condition().await {
-            sleep(Duration::from_millis(25)).await;
+            sleep(POLL).await;
         }
     };
     timeout(DEADLINE, poll).await.is_ok()

@@ -138,6 +138,22 @@ async fn an_unfinished_offset_comes_again_though_later_ones_finished() {
     assert_eq!(numbers(&take(&*open(&kafka, &subscription).await, 5).await), [5, 6, 7, 8, 9]);
 }
 
+/// The mock has no request to delete a group.
+#[tokio::test]
+async fn unsubscribing_succeeds_only_if_the_group_is_deleted() {
+    let (broker, subscription) = (Broker::any(), subscription("a", &[PLACED]));
+    let kafka = broker.narrow();
+    let first = open(&kafka, &subscription).await;
+    publish(&kafka, PLACED, [1]).await;
+    first.settle(&tags(&take(&*first, 1).await), &[]).await.unwrap();
+    first.close().await;
+
+    let deleted = kafka.unsubscribe(&subscription).await;
+    assert_eq!(deleted.is_ok(), broker.mock.is_none(), "{deleted:?}");
+    publish(&kafka, PLACED, [2]).await;
+    assert_eq!(numbers(&take(&*open(&kafka, &subscription).await, 1).await), [if deleted.is_ok() { 1 } else { 2 }]);
+}
+
 #[tokio::test]
 async fn a_saturated_reader_stays_in_its_group() {
     let (mut broker, mut subscription) = (Broker::mock(), subscription("a", &[PLACED]));

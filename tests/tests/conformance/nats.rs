@@ -1,7 +1,9 @@
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use async_nats::jetstream::consumer::pull;
 use async_nats::jetstream::{self, stream};
@@ -16,6 +18,9 @@ use tokio::time::timeout;
 use uuid::Uuid;
 
 use crate::support::*;
+
+/// How long to wait for an answer that a crash may have swallowed.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 static SHARED: LazyLock<Arc<Server>> = LazyLock::new(|| Arc::new(Server::start().unwrap()));
 
@@ -184,9 +189,50 @@ async fn messages_still_arrive_after_a_crash_with_an_empty_stream() {
 }
 
 #[tokio::test]
+async fn every_confirmed_message_survives_crashes_in_the_midst_of_traffic() {
+    let server = Server::start().unwrap();
+    let (nats, subscription) = (Nats::new(server.url()), subscription("a", &[PLACED]));
+    nats.subscribe(&subscription).await.unwrap();
+    let (confirmed, seen) = (RefCell::new(BTreeSet::new()), RefCell::new(BTreeSet::new()));
+    let publishing = async {
+        for start in (0_u32..).step_by(20) {
+            let batch: Vec<_> = (start..start + 20).map(|number| envelope(PLACED, number)).collect();
+            let results = timeout(PATIENCE, nats.publish(&batch.iter().collect::<Vec<_>>())).await.unwrap_or_default();
+            confirmed.borrow_mut().extend((start..).zip(results).filter_map(|(n, result)| result.is_ok().then_some(n)));
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    let crashing = async {
+        for _ in 0..5 {
+            let before = seen.borrow().len();
+            eventually("traffic flows", async || seen.borrow().len() > before + 200).await;
+            server.crash().unwrap();
+            server.resume().unwrap();
+        }
+    };
+    let checking = async {
+        tokio::select! { () = publishing => {}, () = crashing => {} }
+        eventually("all have arrived", async || confirmed.borrow().is_subset(&seen.borrow())).await;
+    };
+    let reading = async {
+        loop {
+            if let Ok(Ok(receiver)) = timeout(2 * PATIENCE, nats.receiver(&subscription)).await {
+                while let Ok(deliveries) = receiver.receive(&Demand::new(50, usize::MAX)).await {
+                    seen.borrow_mut().extend(numbers(&deliveries));
+                    let _ = receiver.settle(&tags(&deliveries), &[]).await;
+                }
+                receiver.close().await;
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::select! { () = checking => {}, () = reading => {} }
+}
+
+#[tokio::test]
 async fn a_silent_connection_is_noticed_and_replaced() {
     let proxy = Proxy::start(SHARED.port()).unwrap();
-    let options = async_nats::ConnectOptions::new().ping_interval(std::time::Duration::from_millis(500));
+    let options = async_nats::ConnectOptions::new().ping_interval(Duration::from_millis(500));
     let nats = Nats::with_options(SHARED.url_at(proxy.port()), options).prefix(namespace());
     let subscription = subscription("a", &[PLACED]);
     let receiver = open(&nats, &subscription).await;

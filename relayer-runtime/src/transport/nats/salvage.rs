@@ -3,6 +3,8 @@
 //! A header that is not UTF-8, or has a bad name, makes the client drop its connection, on every
 //! delivery. After a reconnect, such messages are fetched through the API, where headers are Base64.
 
+use std::time::{Duration, Instant};
+
 use async_nats::{HeaderName, StatusCode, Subject};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -14,7 +16,7 @@ use crate::error::BoxError;
 use crate::transport::Received;
 
 /// Bounds the search. Messages ahead of a bad one are acknowledged in time, which brings it in reach.
-const MOST_MESSAGES: usize = 512;
+const LONGEST_SEARCH: Duration = Duration::from_secs(1);
 const MOST_BYTES: usize = 32 * 1024 * 1024;
 
 /// The unreadable ones among the messages that are out, each with the subject that acknowledges it.
@@ -25,9 +27,10 @@ pub(super) async fn unreadable(
 ) -> Result<Vec<(Subject, Received)>, BoxError> {
     let mut found = Vec::new();
     let (mut seq, mut bytes) = (info.ack_floor.stream_seq, 0);
-    for _ in 0..if info.num_ack_pending == 0 { 0 } else { MOST_MESSAGES } {
+    let started = Instant::now();
+    while info.num_ack_pending > 0 && bytes < MOST_BYTES && started.elapsed() < LONGEST_SEARCH {
         let next = api.message(&durable.stream, info.filter(), seq + 1).await?;
-        let Some(message) = next.filter(|next| next.seq <= info.delivered.stream_seq && bytes < MOST_BYTES) else {
+        let Some(message) = next.filter(|next| next.seq <= info.delivered.stream_seq) else {
             break;
         };
         seq = message.seq;
