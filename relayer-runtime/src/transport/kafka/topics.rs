@@ -103,6 +103,10 @@ impl Kafka {
     }
 
     pub(super) async fn delete_group(&self, group: String) -> Result<(), BoxError> {
+        // librdkafka aborts the process when a broker lacks the request to delete a group. Listing
+        // them fails cleanly on a broker that has no group administration.
+        let (producer, name) = (self.producer()?, group.clone());
+        spawn_blocking(move || producer.client().fetch_group_list(Some(&name), REQUEST_DEADLINE).map(drop)).await??;
         match self.administer(async move |admin, options| admin.delete_groups(&[&group], options).await).await? {
             None | Some((_, RDKafkaErrorCode::GroupIdNotFound)) => Ok(()),
             Some((group, code)) => Err(format!("the consumer group `{group}` cannot be deleted: {code}").into()),
