@@ -74,6 +74,8 @@ pub fn nothing_is_lost_when_the_broker_crashes_under_load<H: Harness>() {
     play_with::<H>(true, async |scene| {
         let consumers = bookkeeper().into_iter().chain([recorder::<Job, Db, 1>()]);
         let replica = scene.replica(Script::new(1), consumers).await.run();
+        // RabbitMQ 4.2 does not recover a queue that it made just before it was killed.
+        tokio::time::sleep(Duration::from_secs(3)).await;
         let is_ready = async || replica.call(async |app| app.health().await.ready).await;
         send_entries(scene, 0..100).await;
         scene.send((0..500).map(Job)).await;

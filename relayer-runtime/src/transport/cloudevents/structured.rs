@@ -25,8 +25,8 @@ type Members<'a> = BTreeMap<String, &'a RawValue>;
 pub(super) fn unwrap(envelope: &mut Envelope) -> Result<(), Broken> {
     let content_type = envelope.headers.get(header::CONTENT_TYPE).map(media_type);
     let is_declared = content_type.as_ref().is_some_and(|name| name.starts_with("application/cloudevents"));
-    // Some clients send events with no headers at all.
-    let may_be_bare = content_type.is_none() && envelope.id.is_none();
+    // Some SDKs send an event with no headers at all, or with the content type of its data.
+    let may_be_bare = envelope.id.is_none() && content_type.as_deref().is_none_or(is_json);
     if !is_declared && !may_be_bare {
         return Ok(());
     }
@@ -40,7 +40,9 @@ pub(super) fn unwrap(envelope: &mut Envelope) -> Result<(), Broken> {
         (None, Some(data)) if data_type.as_deref().is_none_or(is_json) => whole.slice_ref(data.get().as_bytes()),
         (None, data) => data.and_then(text).unwrap_or_default().into(),
     };
-    envelope.headers.remove(header::CONTENT_TYPE);
+    if is_declared {
+        envelope.headers.remove(header::CONTENT_TYPE);
+    }
     for (name, value) in members {
         if let Some(value) = text(value) {
             set_attribute(envelope, &name, value);

@@ -59,7 +59,9 @@ fn a_structured_event_is_unwrapped_with_or_without_its_content_type() {
                 \"subject\": null, \"traceparent\": \"00-1\", \"data\": {\"n\": 1.000000000000000000001}}\r\n";
     let expected = Envelope::new("a.b", r#"{"n": 1.000000000000000000001}"#).with_id("1").with_key("7");
     assert_eq!(read(&[STRUCTURED], json), expected.clone().with_header("traceparent", "00-1"));
+    assert_eq!(read(&[("content-type", "application/json")], json).body, expected.body);
     assert_eq!(read(&[], json), expected.with_header("traceparent", "00-1"));
+    assert_eq!(read(&[("ce-id", "2")], json).body, json, "in binary mode, an event can be the data");
 }
 
 #[test]

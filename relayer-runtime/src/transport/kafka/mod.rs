@@ -22,7 +22,7 @@ use super::{PublishError, Receiver, Subscription, Transport, async_trait};
 use crate::error::BoxError;
 use crate::message::Envelope;
 
-/// The Kafka transport. It needs the feature `kafka`, and a broker of version 2.4 or later.
+/// The Kafka transport. It needs the feature `kafka`.
 ///
 /// A message goes to the topic that has its type's name, in the partition of its key. Each consumer
 /// is a consumer group.
