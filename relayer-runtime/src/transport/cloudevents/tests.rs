@@ -92,7 +92,7 @@ fn mangled_input_never_panics_and_never_grows() {
         let mut bytes = bytes.to_vec();
         for _ in 0..rng.usize(0..3) {
             let at = rng.usize(..bytes.len());
-            if rng.bool() { bytes[at] = rng.u8(..) } else { drop(bytes.remove(at)) }
+            bytes.splice(at..=at, rng.bool().then(|| rng.u8(..)));
         }
         bytes
     };

@@ -132,7 +132,8 @@ impl Transport for Kafka {
     }
 
     async fn connect(&self) -> Result<(), BoxError> {
-        self.metadata(None).await.map(drop)
+        // Any answer will do, and a list of all topics can be large.
+        self.metadata("__consumer_offsets".into()).await.map(drop)
     }
 
     async fn subscribe(&self, subscription: &Subscription) -> Result<(), BoxError> {

@@ -83,7 +83,7 @@ impl Kafka {
 
     /// Asks first, because a client may be allowed to use a topic and not to create one.
     pub(super) async fn ensure_topic(&self, topic: &str) -> Result<(), BoxError> {
-        match self.metadata(Some(topic.into())).await? {
+        match self.metadata(topic.into()).await? {
             None | Some(RDKafkaErrorCode::LeaderNotAvailable) => {}
             Some(RDKafkaErrorCode::UnknownTopicOrPartition) => self.create_topic(topic).await?,
             Some(code) => return Err(Unusable(topic.into(), code).into()),
@@ -92,11 +92,11 @@ impl Kafka {
         Ok(())
     }
 
-    /// Asks the cluster about one topic or all, and returns the first one's error.
-    pub(super) async fn metadata(&self, topic: Option<String>) -> Result<Option<RDKafkaErrorCode>, BoxError> {
+    /// Asks the cluster about a topic, and returns that topic's error.
+    pub(super) async fn metadata(&self, topic: String) -> Result<Option<RDKafkaErrorCode>, BoxError> {
         let producer = self.producer()?;
         let ask = move || {
-            let metadata = producer.client().fetch_metadata(topic.as_deref(), REQUEST_DEADLINE);
+            let metadata = producer.client().fetch_metadata(Some(&topic), REQUEST_DEADLINE);
             metadata.map(|metadata| metadata.topics().first().and_then(|topic| topic.error()).map(Into::into))
         };
         Ok(spawn_blocking(ask).await??)
