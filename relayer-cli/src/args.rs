@@ -58,5 +58,9 @@ pub fn duration(value: &str) -> Result<Duration, String> {
     if value.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
         return Err("`M` could mean two things: write `min` or `months`".into());
     }
+    // The parser panics when whole seconds and a fraction together overflow.
+    if value.trim().len() > 60 || value.split(|c: char| !c.is_ascii_digit()).any(|number| number.len() > 9) {
+        return Err("it is too long".into());
+    }
     humantime::parse_duration(&value.trim().to_lowercase()).map_err(|error| format!("{error} (such as 90s, 2h or 7d)"))
 }

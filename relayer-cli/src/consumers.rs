@@ -70,13 +70,16 @@ async fn remove(args: Remove, admin: &Admin, out: Output) -> Result<()> {
              `remove_consumer` in the app, or delete the subscription on the broker and pass --leave-broker"
         )));
     }
+    if consumer.counts.running > 0 {
+        return Err(Exit::BadInput.because(format!("`{shown}` is handling messages now: stop its replicas first")));
+    }
     let waiting = counted(consumer.counts.pending, "waiting message");
     if args.dry_run {
         let plan = json!({ "dry_run": true, "deleted_messages": consumer.counts.pending, "kept_dead_letters": consumer.dead_letters });
         return out.show(&plan, || format!("Would remove `{shown}` and delete {waiting}."));
     }
     if !args.yes {
-        confirm(&format!("Remove `{shown}` and delete {waiting} for good?"))?;
+        confirm(&format!("Remove `{shown}`, so that it gets no more, and delete {waiting} for good?"))?;
     }
     let spinner = progress("{spinner} Removing {elapsed}")?;
     let removal = admin.remove_consumer(&args.name).await?;

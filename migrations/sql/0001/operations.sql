@@ -5,12 +5,13 @@ alter table {dead_letters} add column cause_group text collate "C" not null gene
 
 create index {.dead_letters_failed} on {dead_letters} (failed_at);
 
--- Whether a row has one of the wanted ids. p_texts holds them as typed, and UUIDs as bare digits too.
+-- Whether a row has one of the wanted ids. A UUID matches in any spelling, and other text only as typed.
 create function {has_id}(p_inbox_id uuid, p_message_id text, p_uuids uuid[], p_texts text[]) returns boolean
-language sql immutable parallel safe as $$
+language sql stable parallel safe as $$
     select p_inbox_id = any(p_uuids) or p_message_id = any(p_texts) or (
         p_message_id <> p_inbox_id::text
-        and translate(replace(lower(p_message_id), 'urn:uuid:', ''), '- ' || chr(123) || chr(125), '') = any(p_texts)
+        and translate(replace(lower(p_message_id), 'urn:uuid:', ''), '- ' || chr(123) || chr(125), '')
+            = any(translate(p_uuids::text, '-', '')::text[])
     )
 $$;
 

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::choice::Choice;
 use super::read::{NONE_MATCH, cause_table};
 use crate::exit::Exit;
-use crate::output::{Output, confirm, note, progress};
+use crate::output::{Output, confirm, name, note, progress};
 
 const SHOWN_CAUSES: u32 = 10;
 
@@ -33,7 +33,7 @@ pub struct Args {
 
 pub async fn run(action: Action, args: Args, admin: &Admin, out: Output) -> Result<()> {
     let (verb, past) = if action == Action::Replay { ("replay", "Replayed") } else { ("discard", "Discarded") };
-    let filter = args.choice.filter();
+    let filter = args.choice.filter(admin).await?;
     if !args.all && filter == DeadLetterFilter::all() {
         return Err(
             Exit::BadInput.because(format!("say what to {verb}: give ids, a filter such as --consumer, or --all"))
@@ -42,7 +42,7 @@ pub async fn run(action: Action, args: Args, admin: &Admin, out: Output) -> Resu
     let matches = admin.count_dead_letters(&filter).await?;
     // What fails while someone reads the question is not part of the answer.
     let filter = filter.as_of(matches.as_of);
-    let named = args.choice.ids.len() as u64;
+    let named = args.choice.named();
     if matches.letters == 0 && named > 0 {
         return Err(Exit::NotFound.because("no such dead letter: it may have been replayed or discarded"));
     } else if matches.letters < named {
@@ -65,6 +65,16 @@ pub async fn run(action: Action, args: Args, admin: &Admin, out: Output) -> Resu
             note(cause_table(&admin.causes(&filter, 0, SHOWN_CAUSES).await?));
         }
         confirm(&format!("Discard {letters} for good?"))?;
+    }
+
+    if action == Action::Replay {
+        let (causes, known) = (admin.causes(&filter, 0, u32::from(u16::MAX)).await?, admin.consumers().await?);
+        if let Some(orphan) = causes.iter().find(|cause| known.iter().all(|known| known.name != cause.consumer)) {
+            note(format!(
+                "`{}` was removed. Its messages will wait until an app runs it again.",
+                name(&orphan.consumer)
+            ));
+        }
     }
 
     let bar = progress("{spinner} [{bar:30}] {human_pos} of {human_len} dead letters, {eta} left")?;

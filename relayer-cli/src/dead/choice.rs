@@ -1,15 +1,23 @@
 use std::time::Duration;
 
-use relayer_runtime::admin::DeadLetterFilter;
+use anyhow::Result;
+use relayer_runtime::admin::{Admin, DeadLetterFilter, Page};
 
 use crate::args::{duration, text};
+use crate::exit::Exit;
 
 #[derive(clap::Args)]
 #[group(id = "choice")]
 pub struct Choice {
     /// Dead letters' numbers, or message ids
     #[arg(value_parser = text, value_name = "ID")]
-    pub ids: Vec<String>,
+    ids: Vec<String>,
+    /// A dead letter's number, where a message id could be taken for it
+    #[arg(long)]
+    number: Vec<i64>,
+    /// A message id, where it could be taken for a number
+    #[arg(long, value_parser = text, value_name = "ID")]
+    message_id: Vec<String>,
     /// Only this consumer's
     #[arg(long, value_parser = text, value_name = "NAME")]
     consumer: Option<String>,
@@ -34,22 +42,34 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn filter(&self) -> DeadLetterFilter {
-        let filter = self.ids.iter().map(String::as_str).fold(DeadLetterFilter::all(), with_id);
+    /// How many letters or messages are named.
+    pub fn named(&self) -> u64 {
+        (self.ids.len() + self.number.len() + self.message_id.len()) as u64
+    }
+
+    pub async fn filter(&self, admin: &Admin) -> Result<DeadLetterFilter> {
+        let mut filter = self.number.iter().fold(DeadLetterFilter::all(), |filter, number| filter.ids([*number]));
+        for id in &self.ids {
+            filter = with_id(filter, id, admin).await?;
+        }
+        let filter = self.message_id.iter().fold(filter, DeadLetterFilter::message_id);
         let filter = self.consumer.iter().fold(filter, DeadLetterFilter::consumer);
         let filter = self.message_type.iter().fold(filter, DeadLetterFilter::message_type);
         let filter = self.key.iter().fold(filter, DeadLetterFilter::key);
         let filter = self.error.iter().fold(filter, DeadLetterFilter::error_contains);
         let filter = self.group.iter().map(|group| group.to_lowercase()).fold(filter, DeadLetterFilter::cause_group);
         let filter = self.older_than.into_iter().fold(filter, DeadLetterFilter::older_than);
-        self.newer_than.into_iter().fold(filter, DeadLetterFilter::newer_than)
+        Ok(self.newer_than.into_iter().fold(filter, DeadLetterFilter::newer_than))
     }
 }
 
-/// A number, also as the dashboard writes it (`#12`), is a letter's own. Anything else is a message id.
-pub fn with_id(filter: DeadLetterFilter, id: &str) -> DeadLetterFilter {
-    match id.trim_start_matches('#').parse() {
-        Ok(number) => filter.ids([number]),
-        Err(_) => filter.message_id(id),
+/// A number is a letter's own, and anything else is a message id. A foreign id can be a number too.
+async fn with_id(filter: DeadLetterFilter, id: &str, admin: &Admin) -> Result<DeadLetterFilter> {
+    let Ok(number) = id.parse() else { return Ok(filter.message_id(id)) };
+    let namesakes = admin.dead_letters(&DeadLetterFilter::all().message_id(id), Page::first(2)).await?;
+    if namesakes.iter().any(|letter| letter.id != number) {
+        let advice = format!("`{id}` is also a message id: write --number {id} or --message-id {id}");
+        return Err(Exit::BadInput.because(advice));
     }
+    Ok(filter.ids([number]))
 }

@@ -6,7 +6,7 @@ use relayer_runtime::admin::display::{self, count, counted, line, span, time};
 use relayer_runtime::admin::{Admin, Cause, DeadLetterDetail, DeadLetterFilter, Page};
 use serde_json::json;
 
-use super::choice::{Choice, with_id};
+use super::choice::Choice;
 use crate::args::text;
 use crate::exit::Exit;
 use crate::output::{Output, name, note, or_dash, table};
@@ -17,6 +17,9 @@ pub const NONE_MATCH: &str = "No dead letters match.";
 pub struct List {
     #[command(flatten)]
     choice: Choice,
+    /// Every dead letter, as with no condition
+    #[arg(long, conflicts_with = "choice")]
+    all: bool,
     /// The most letters to list
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=10_000), value_name = "COUNT")]
     limit: u32,
@@ -29,6 +32,9 @@ pub struct List {
 pub struct Causes {
     #[command(flatten)]
     choice: Choice,
+    /// Every dead letter, as with no condition
+    #[arg(long, conflicts_with = "choice")]
+    all: bool,
     /// The most causes to list
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=10_000), value_name = "COUNT")]
     limit: u32,
@@ -46,7 +52,7 @@ pub struct Show {
 
 pub async fn list(args: List, admin: &Admin, out: Output) -> Result<()> {
     let page = Page::first(args.limit + 1).before(args.before.unwrap_or(i64::MAX));
-    let mut letters = admin.dead_letters(&args.choice.filter(), page).await?;
+    let mut letters = admin.dead_letters(&args.choice.filter(admin).await?, page).await?;
     let has_more = letters.len() > args.limit as usize;
     letters.truncate(args.limit as usize);
     out.show(&letters, || {
@@ -71,7 +77,7 @@ pub async fn list(args: List, admin: &Admin, out: Output) -> Result<()> {
 }
 
 pub async fn causes(args: Causes, admin: &Admin, out: Output) -> Result<()> {
-    let mut causes = admin.causes(&args.choice.filter(), 0, args.limit + 1).await?;
+    let mut causes = admin.causes(&args.choice.filter(admin).await?, 0, args.limit + 1).await?;
     let has_more = causes.len() > args.limit as usize;
     causes.truncate(args.limit as usize);
     out.show(&causes, || if causes.is_empty() { NONE_MATCH.into() } else { cause_table(&causes) })?;
@@ -83,13 +89,17 @@ pub async fn causes(args: Causes, admin: &Admin, out: Output) -> Result<()> {
 
 pub fn cause_table(causes: &[Cause]) -> String {
     let rows = causes.iter().map(|cause| {
-        [count(cause.letters), name(&cause.consumer), span(cause.newest), name(&cause.group), line(&cause.cause, 100)]
+        let text = line(&cause.cause, 100) + if cause.varies { " (with differing ids or numbers)" } else { "" };
+        [count(cause.letters), name(&cause.consumer), span(cause.newest), name(&cause.group), text]
     });
     table(["LETTERS>", "CONSUMER", "LATEST>", "GROUP", "CAUSE"], rows)
 }
 
 pub async fn show(args: Show, admin: &Admin, out: Output) -> Result<()> {
-    let detail = match &*admin.dead_letters(&with_id(DeadLetterFilter::all(), &args.id), Page::first(20)).await? {
+    let filter = DeadLetterFilter::all();
+    // Showing changes nothing, so a number is simply a letter's own.
+    let filter = if let Ok(number) = args.id.parse() { filter.ids([number]) } else { filter.message_id(&args.id) };
+    let detail = match &*admin.dead_letters(&filter, Page::first(20)).await? {
         [] => None,
         [letter] => admin.dead_letter(letter.id).await?,
         several => {

@@ -1,11 +1,13 @@
 mod input;
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{Cursor, IsTerminal, Read, stdin};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
 use relayer_runtime::admin::display::counted;
 use relayer_runtime::admin::{Admin, SendBatch};
 use relayer_runtime::{Delivery, Envelope, Error, SendOptions, identity};
@@ -25,11 +27,11 @@ pub struct Args {
     /// The body. With neither this nor --file, standard input is read as JSON Lines
     #[arg(conflicts_with = "file", allow_negative_numbers = true)]
     body: Option<String>,
-    /// A file with one body, or with one a line if it ends in .jsonl or .ndjson. `-` is standard input
+    /// A file with one body, or with one a line if it ends in .jsonl or .ndjson. `-` is one body on standard input
     #[arg(long, short)]
     file: Option<PathBuf>,
     /// The key that orders the messages
-    #[arg(long, conflicts_with = "key_field")]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new(), conflicts_with = "key_field")]
     key: Option<String>,
     /// Take each key from this field of the body: a name, or a pointer such as /order/id
     #[arg(long, value_parser = text, value_name = "FIELD")]
@@ -49,6 +51,9 @@ pub struct Args {
     /// With a type that is not JSON, the whole input is one body, byte for byte
     #[arg(long, value_parser = text, default_value = "application/json", value_name = "TYPE")]
     content_type: String,
+    /// Send although the type looks like a misspelling of a known one
+    #[arg(long)]
+    force: bool,
     /// Check everything, and send nothing
     #[arg(long)]
     dry_run: bool,
@@ -57,11 +62,18 @@ pub struct Args {
 pub async fn run(args: Args, admin: &Admin, out: Output) -> Result<()> {
     let mut input = args.input()?;
     let consumers = admin.consumers().await?;
+    let known = || consumers.iter().flat_map(|consumer| &consumer.message_types);
+    let is_near = |known: &&String| strsim::osa_distance(&known.to_lowercase(), &args.message_type.to_lowercase()) <= 2;
+    if let Some(near) = known().find(is_near).filter(|_| !args.force && !known().any(|one| *one == args.message_type)) {
+        let (near, typed) = (name(near), name(&args.message_type));
+        return Err(Exit::BadInput.because(format!("no consumer here takes `{typed}`: write `{near}`, or add --force")));
+    }
+    let mut own_ids = HashSet::new();
     let mut batch = admin.begin_sending().await?;
     let spinner = progress("{spinner} {human_pos} messages, {elapsed}")?;
     let (mut sent, mut first_id, mut last_id) = (0, None, None);
     loop {
-        match args.send_next(&mut input, &mut batch, sent).await {
+        match args.send_next(&mut input, &mut batch, &mut own_ids).await {
             Ok(None) => break,
             Ok(id) => (sent, first_id, last_id) = (sent + 1, first_id.or(id), id),
             Err(error) if matches!(error.downcast_ref(), Some(Error::Database(_))) => {
@@ -120,14 +132,20 @@ impl Args {
         Ok(Input::new(source, if is_json { json_format } else { Format::Raw }))
     }
 
-    async fn send_next(&self, input: &mut Input, batch: &mut SendBatch, sent: u64) -> Result<Option<Uuid>> {
+    async fn send_next(
+        &self,
+        input: &mut Input,
+        batch: &mut SendBatch,
+        own_ids: &mut HashSet<Uuid>,
+    ) -> Result<Option<Uuid>> {
         let Some(body) = input.next_body()? else { return Ok(None) };
-        if self.id.is_some() && sent > 0 {
-            return Err(Exit::BadInput.because("with one --id, consumers would skip it as a repeat: use --id-field"));
-        }
         let key = self.key_field.as_ref().map(|name| field(&body, name)).transpose()?;
         let id = self.id_field.as_ref().map(|name| field(&body, name)).transpose()?;
         let id = id.map(|id| uuid(&id).map_err(|reason| Exit::BadInput.because(reason))).transpose()?;
+        if id.or(self.id).is_some_and(|id| !own_ids.insert(id)) {
+            let advice = "use --id-field, with a field that differs on each line";
+            return Err(Exit::BadInput.because(format!("consumers would skip it as a repeat of an id: {advice}")));
+        }
 
         let options =
             SendOptions::new().delay(self.delay.unwrap_or_default()).header("content-type", &self.content_type);

@@ -15,7 +15,7 @@ async fn a_failed_message_is_found_shown_replayed_and_handled_once() {
     let shown = world.run(&["dead", "show", &id.to_uppercase()]).ok();
     assert_shows(&shown, "tenant eu");
     assert_shows(&shown, r#"{ "n": 7 }"#);
-    let letter = world.json(&["dead", "show", "#1"]);
+    let letter = world.json(&["dead", "show", "1"]);
     assert_eq!((&letter["body"], &letter["history"][1]["attempt"]), (&json!(r#"{"n":7}"#), &json!(2)));
 
     world.execute("delete from faults").await;
@@ -212,4 +212,18 @@ async fn a_huge_binary_body_is_cut_for_people_and_exact_for_files() {
     assert!(shown.len() < 20_000 && shown.contains("ff 00 1b") && shown.contains("--body"), "{shown}");
     assert!(world.run(&["dead", "show", "1", "--body"]).stdout == [0xff, 0, 0x1b].repeat(400_000));
     assert!(world.json(&["dead", "show", "1"])["body_base64"] == "/wAb".repeat(400_000));
+}
+
+#[tokio::test]
+async fn a_foreign_id_chooses_only_its_own_letter() {
+    let world = World::new().await;
+    world.bury(4, "billing", "failed", "1 min").await;
+    let ids = "array['order112', 'ORDER-1-12', '4', 'other']";
+    world.execute(&format!("update relayer.dead_letters set message_id = ({ids})[id]")).await;
+    world.run(&["dead", "discard", "4", "--yes"]).fails(2, "write --number 4 or --message-id 4");
+    world.run(&["dead", "discard", "order112", "--message-id", "4", "--yes"]).ok();
+    assert_eq!(
+        (world.count("relayer.dead_letters").await, world.count("relayer.dead_letters where id in (2, 4)").await),
+        (2, 2)
+    );
 }

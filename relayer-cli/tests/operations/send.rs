@@ -93,7 +93,9 @@ async fn options_reach_the_row_and_meet_the_checks_of_any_send() {
     world.run(&["send", "orders.placed", "{}", "-H", "ce-id=1"]).fails(2, "reserved");
     world.run(&["send", "orders.placed", "{}", "--id", &Uuid::new_v4().to_string()]).fails(2, "not of version 7");
     world.run(&["send", "orders.placed", "{n: 1}"]).fails(2, "the body: it is not JSON");
-    let raw = world.pipe(&["send", "orders.plcaed", "--content-type", "application/x-protobuf"], b"\xff\xfe\r\n\0");
+    world.run(&["send", "orders.plcaed", "{}"]).fails(2, "write `orders.placed`, or add --force");
+    let raw = world
+        .pipe(&["send", "orders.plcaed", "--force", "--content-type", "application/x-protobuf"], b"\xff\xfe\r\n\0");
     assert_shows(&raw.stderr, "No consumer in this context takes `orders.plcaed`");
     assert_eq!(take_bodies(&world).await, [b"\xff\xfe\r\n\0"]);
 }

@@ -38,7 +38,6 @@ impl MessageIds {
     pub(super) fn add(&mut self, id: &str) {
         self.texts.push(storable(id.trim().to_owned()));
         if let Some(uuid) = Envelope::default().with_id(id).uuid() {
-            self.texts.push(uuid.simple().to_string());
             // Nil stands for every row whose identity is unknown.
             self.uuids.extend((!uuid.is_nil()).then_some(uuid));
         }

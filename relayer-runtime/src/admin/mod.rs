@@ -36,9 +36,8 @@ use tokio::sync::Mutex;
 
 use crate::error::Error;
 pub use crate::store::FailedAttempt;
-use crate::store::{Database, Query, Role, Store};
+use crate::store::{Database, NETWORK_TIMEOUT, Query, Role, Store};
 
-const NETWORK_TIMEOUT: Duration = Duration::from_secs(10);
 /// Operators' statements read whole tables, so silence means less than it does elsewhere.
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -90,13 +89,8 @@ impl Admin {
     /// found by their next poll. It does nothing for an app's own `Admin`.
     pub async fn close(self) {
         let Shared { home, outbox, standalone: true, .. } = &*self.0 else { return };
-        // The task that notifies holds its store until it has nothing left to say.
-        let notified = async {
-            while Arc::strong_count(home) > 1 || Arc::strong_count(outbox) > 1 {
-                tokio::time::sleep(Duration::from_millis(5)).await;
-            }
-        };
-        let _ = tokio::time::timeout(NETWORK_TIMEOUT, notified).await;
+        let _ =
+            tokio::time::timeout(NETWORK_TIMEOUT, async { tokio::join!(home.announced(), outbox.announced()) }).await;
         home.database.close().await;
     }
 

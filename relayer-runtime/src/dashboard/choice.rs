@@ -34,6 +34,7 @@ pub(super) struct Age(usize);
 
 const HOUR: Duration = Duration::from_secs(3600);
 type Narrow = fn(DeadLetterFilter) -> DeadLetterFilter;
+type NarrowBy = fn(DeadLetterFilter, String) -> DeadLetterFilter;
 
 /// Each age's value in a URL, its label, and its meaning.
 const AGES: [(&str, &str, Narrow); 6] = [
@@ -63,7 +64,7 @@ impl Age {
 impl Choice {
     pub(super) fn filter(&self) -> DeadLetterFilter {
         let mut filter = AGES[self.age.0].2(DeadLetterFilter::all());
-        let texts: [(&str, fn(_, String) -> _); 4] = [
+        let texts: [(&str, NarrowBy); 4] = [
             (&self.consumer, DeadLetterFilter::consumer),
             (&self.message_type, DeadLetterFilter::message_type),
             (&self.error, DeadLetterFilter::error_contains),

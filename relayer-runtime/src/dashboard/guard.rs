@@ -56,6 +56,12 @@ fn refusal(access: &Access, request: &Request) -> Option<&'static str> {
         );
     }
 
+    let is_proxied =
+        ["forwarded", "x-forwarded-for", "x-forwarded-host"].iter().any(|name| headers.contains_key(*name));
+    if is_proxied && matches!(access, Access::Hosts(hosts) if hosts.is_empty()) {
+        return Some("The dashboard has no login, so it does not answer through a proxy. Give it a token.");
+    }
+
     // Browsers send `Sec-Fetch-Site` only over HTTPS and to loopback. Elsewhere, `Origin` comes with
     // every POST, and with every read by another site's script.
     let is_ours = match (text(headers, "sec-fetch-site"), text(headers, "origin")) {

@@ -5,17 +5,17 @@ pub fn mask_passwords(text: &str) -> String {
     // Some JSON writers escape their slashes.
     let text = mask_after(text, "://", url_password);
     let text = mask_after(&text, r":\/\/", url_password);
-    ["password=", "passwd=", "pwd="].iter().fold(text, |text, name| mask_after(&text, name, parameter_value))
+    ["password", "passwd", "pwd"].iter().fold(text, |text, name| mask_after(&text, name, parameter_value))
 }
 
 /// Masks what `secret` finds in each stretch of text that follows `marker`.
-fn mask_after(text: &str, marker: &str, secret: fn(&str) -> Option<(usize, usize)>) -> String {
+fn mask_after(text: &str, marker: &str, secret: fn(&str, &str) -> Option<(usize, usize)>) -> String {
     let lower = text.to_ascii_lowercase();
     let mut starts = lower.match_indices(marker).map(|(at, _)| at + marker.len()).peekable();
     let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
     while let Some(start) = starts.next() {
         let stretch = &text[start..starts.peek().copied().unwrap_or(text.len())];
-        if let Some((from, to)) = secret(stretch).filter(|(from, to)| from < to) {
+        if let Some((from, to)) = secret(&lower[..start - marker.len()], stretch).filter(|(from, to)| from < to) {
             masked.extend([&text[copied..start + from], MASK]);
             copied = start + to;
         }
@@ -24,17 +24,24 @@ fn mask_after(text: &str, marker: &str, secret: fn(&str) -> Option<(usize, usize
 }
 
 /// People leave `@`, `/` and `#` unescaped in passwords, so one runs up to the last `@`.
-fn url_password(rest: &str) -> Option<(usize, usize)> {
+fn url_password(before: &str, rest: &str) -> Option<(usize, usize)> {
     let url = &rest[..rest.find(ends_word).unwrap_or(rest.len())];
     let (user, after_user) = url.split_once(':')?;
     let password = &after_user[..after_user.rfind('@')?];
     let after_digits = password.trim_start_matches(|c: char| c.is_ascii_digit());
-    let is_port = after_digits.len() < password.len() && after_digits.starts_with(['/', '?']);
+    let is_web = before.ends_with("http") || before.ends_with("https");
+    let is_port = is_web && after_digits.len() < password.len() && after_digits.starts_with(['/', '?']);
     (!user.contains(['/', '[']) && !is_port).then_some((user.len() + 1, user.len() + 1 + password.len()))
 }
 
-fn parameter_value(rest: &str) -> Option<(usize, usize)> {
-    Some((0, rest.find(|c| ends_word(c) || c == '&').unwrap_or(rest.len())))
+/// A quoted value runs to its closing quote, which inside JSON has a backslash before it.
+fn parameter_value(_: &str, rest: &str) -> Option<(usize, usize)> {
+    let value = rest.trim_start_matches(' ').strip_prefix('=')?.trim_start_matches(' ');
+    let quote = ["\\\"", "\"", "'"].into_iter().find(|quote| value.starts_with(quote));
+    let inside = &value[quote.map_or(0, str::len)..];
+    let end = quote.map_or_else(|| inside.find(|c| ends_word(c) || c == '&'), |quote| inside.find(quote));
+    let from = rest.len() - inside.len();
+    Some((from, from + end.unwrap_or(inside.len())))
 }
 
 fn ends_word(c: char) -> bool {
@@ -53,6 +60,9 @@ mod tests {
             ("nats://a:one@x,nats://b:two@y", "nats://a:***@x,nats://b:***@y"),
             ("postgres://db/x?user=app&Password=hunter2&ssl=1", "postgres://db/x?user=app&Password=***&ssl=1"),
             (r#"{"url":"amqp:\/\/app:é1@mq","to":"a@b"}"#, r#"{"url":"amqp:\/\/app:***@mq","to":"a@b"}"#),
+            ("postgres://app:7/xYz@db", "postgres://app:***@db"),
+            ("host=db password = 'a b' user=x", "host=db password = '***' user=x"),
+            (r#"{"dsn":"pwd=\"a b\"","to":"password="x""}"#, r#"{"dsn":"pwd=\"***\"","to":"password="***""}"#),
             ("https://me:1234@host", "https://me:***@host"),
         ] {
             assert_eq!(mask_passwords(text), masked);
