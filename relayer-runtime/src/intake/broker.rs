@@ -75,13 +75,12 @@ impl BrokerSource {
     /// Fills in what a foreign producer left out.
     fn complete(&self, envelope: Envelope, source: Option<&String>) -> Envelope {
         let mut envelope = envelope.into_storable();
-        let by_source = || self.processor.endpoints.iter().find(|e| source.is_some_and(|s| e.sources.contains(s)));
-        let Some(endpoint) = self.processor.endpoint(&envelope.message_type).or_else(by_source) else {
-            return envelope;
-        };
-        if !endpoint.message.names().any(|name| name == envelope.message_type) {
+        // An event that names another type is not this handler's, wherever it came from.
+        let mut endpoints = self.processor.endpoints.iter().filter(|_| envelope.message_type.is_empty());
+        if let Some(endpoint) = endpoints.find(|one| source.is_some_and(|source| one.sources.contains(source))) {
             envelope.message_type = endpoint.message.name.to_owned();
         }
+        let Some(endpoint) = self.processor.endpoint(&envelope.message_type) else { return envelope };
         if self.subscription.ordered && envelope.key.is_none() {
             envelope.key = catch_unwind(AssertUnwindSafe(|| (endpoint.key_of)(&envelope.body))).ok().flatten();
         }

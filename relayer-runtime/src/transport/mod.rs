@@ -113,6 +113,15 @@ pub struct Subscription {
 }
 
 impl Subscription {
+    /// For a broker that keeps no order between two sources, or between a source and other types.
+    pub fn require_one_source(&self) -> Result<(), String> {
+        if self.ordered && !self.sources.is_empty() && self.sources.len() + self.message_types.len() > 2 {
+            let why = "this broker keeps no order between a source and other messages";
+            return Err(format!("`{}` is `ordered`, but {why}: give each source a consumer of its own", self.consumer));
+        }
+        Ok(())
+    }
+
     /// An unordered subscription with default settings.
     pub fn new(consumer: impl Into<String>, message_types: Vec<String>) -> Self {
         Self {

@@ -267,3 +267,33 @@ async fn a_password_in_the_url_is_used_and_never_shown() {
         assert!(!shown.contains("s3cret"), "{shown}");
     }
 }
+
+#[tokio::test]
+async fn the_stream_drops_only_what_every_consumer_has_acknowledged() {
+    let prefix = namespace();
+    let nats = Nats::new(SHARED.url()).prefix(&prefix);
+    let (quick, slow) = (subscription("quick", &[PLACED]), subscription("slow", &[PLACED]));
+    for subscription in [&quick, &slow, &subscription("idle", &[BILLED])] {
+        nats.subscribe(subscription).await.unwrap();
+    }
+    let batch: Vec<_> = (1..=10).map(|number| envelope(PLACED, number)).collect();
+    assert!(nats.publish(&batch.iter().collect::<Vec<_>>()).await.iter().all(Result::is_ok));
+    let acknowledge = async |subscription, count: usize| {
+        let (receiver, mut taken) = (nats.receiver(subscription).await.unwrap(), Vec::new());
+        while taken.len() < count {
+            taken.extend(receiver.receive(&Demand::new(count - taken.len(), usize::MAX)).await.unwrap());
+        }
+        receiver.settle(&tags(&taken), &[]).await.unwrap();
+        receiver
+    };
+    acknowledge(&slow, 4).await.close().await;
+    let running = acknowledge(&quick, 10).await;
+
+    let plain = jetstream::new(connect(SHARED.url()).await.unwrap());
+    let left = async || plain.get_stream(&prefix).await.unwrap().cached_info().state.messages;
+    let demand = Demand::new(1, usize::MAX);
+    tokio::select! {
+        received = running.receive(&demand) => panic!("{received:?}"),
+        () = eventually("the stream shrinks", async || left().await <= 6) => assert_eq!(left().await, 6),
+    }
+}

@@ -22,12 +22,16 @@ pub(super) fn producer(user: &ClientConfig) -> ClientConfig {
         ("partitioner", "murmur2_random"),
         // Or a whole batch without keys would go to one partition, and so to one replica.
         ("sticky.partitioning.linger.ms", "0"),
-        ("message.timeout.ms", "10000"),
+        // Below the deadline of a batch, so that one partition that is away fails only its own records.
+        ("message.timeout.ms", "5000"),
     ];
     let mut config = with_defaults(user, &defaults);
     if user.get("linger.ms").or(user.get("queue.buffering.max.ms")).is_none() {
         // The outbox has batched already.
         config.set("linger.ms", "0.5");
+    }
+    if user.get("partitioner") == Some("random") {
+        config.set("partitioner", "murmur2_random");
     }
     config.remove("request.required.acks").set("acks", "all").set("enable.idempotence", "true");
     config
@@ -37,8 +41,7 @@ pub(super) fn consumer(user: &ClientConfig, group: &str, subscription: &Subscrip
     let session = subscription.lease.clamp(SHORTEST_SESSION, LONGEST_SESSION).as_millis();
     let session = user.get("session.timeout.ms").and_then(|text| text.parse().ok()).unwrap_or(session);
     let defaults = [
-        ("auto.offset.reset", "earliest"),
-        ("session.timeout.ms", &session.to_string()),
+        ("session.timeout.ms", &*session.to_string()),
         ("heartbeat.interval.ms", &(session / 4).clamp(1, 3000).to_string()),
         ("queued.max.messages.kbytes", &(subscription.prefetch_bytes / 1024).clamp(1, 2_000_000).to_string()),
         ("queued.min.messages", &subscription.prefetch.clamp(1, 1_000_000).to_string()),
@@ -48,7 +51,7 @@ pub(super) fn consumer(user: &ClientConfig, group: &str, subscription: &Subscrip
     ];
     let mut config = with_defaults(user, &defaults);
     config.set("group.id", group).set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
-    config.set("enable.partition.eof", "false");
+    config.set("enable.partition.eof", "false").set("auto.offset.reset", "earliest");
     config
 }
 
@@ -91,10 +94,13 @@ mod tests {
     fn settings_that_would_lose_messages_are_overridden() {
         let mut user = ClientConfig::new();
         user.set("acks", "0").set("enable.idempotence", "false").set("enable.auto.commit", "true");
+        user.set("auto.offset.reset", "latest").set("partitioner", "random");
         let producer = producer(&user).create_native_config().unwrap();
         assert_eq!(producer.get("acks").unwrap(), "-1");
         assert_eq!(producer.get("enable.idempotence").unwrap(), "true");
         let consumer = consumer(&user, "g", &Subscription::new("g", Vec::new())).create_native_config().unwrap();
         assert_eq!(consumer.get("enable.auto.commit").unwrap(), "false");
+        assert_eq!(consumer.get("auto.offset.reset").unwrap(), "smallest");
+        assert_eq!(producer.get("partitioner").unwrap(), "murmur2_random");
     }
 }

@@ -123,7 +123,7 @@ impl Shared {
         });
         match listed.and_then(|()| consumer.commit(&list, CommitMode::Sync)) {
             Ok(()) => self.state.lock().ledger.committed(positions),
-            Err(error) => tracing::debug!(%error, "could not commit offsets"),
+            Err(error) => tracing::warn!(%error, "could not commit offsets, so finished records may come again"),
         }
     }
 }

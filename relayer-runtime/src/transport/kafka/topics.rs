@@ -42,6 +42,7 @@ impl Kafka {
             let entry = topics.entry(self.topic_of(name));
             entry.and_modify(|carries| *carries = Carries::SeveralTypes).or_insert(Carries::Type(name.clone()));
         }
+        subscription.require_one_source()?;
         if subscription.ordered && topics.len() > 1 {
             return Err(format!(
                 "`{consumer}` is `ordered`, but Kafka keeps no order between the topics of its types: put them in \

@@ -3,6 +3,7 @@
 //! The client's own types change with its `server_2_x` features, which another crate in the build
 //! may turn on, and drop the settings that they do not know. So these are plain JSON.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use async_nats::Client;
@@ -13,6 +14,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value, json};
 
+use super::trim::{self, Trims};
 use crate::error::BoxError;
 
 const ABSENT: [ErrorCode; 3] =
@@ -22,6 +24,25 @@ const ABSENT: [ErrorCode; 3] =
 pub(super) struct Api {
     pub(super) client: Client,
     pub(super) context: Context,
+    pub(super) trims: Arc<Trims>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct StreamInfo {
+    pub(super) config: StreamConfig,
+    pub(super) state: StreamState,
+}
+
+#[derive(Deserialize)]
+pub(super) struct StreamConfig {
+    #[serde(default)]
+    pub(super) description: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct StreamState {
+    pub(super) first_seq: u64,
+    pub(super) last_seq: u64,
 }
 
 #[derive(Deserialize)]
@@ -52,7 +73,7 @@ pub(super) struct StoredMessage {
 
 impl Api {
     pub(super) fn new(context: Context) -> Self {
-        Self { client: context.client(), context }
+        Self { client: context.client(), context, trims: Arc::default() }
     }
 
     pub(super) fn require_connection(&self) -> Result<(), BoxError> {
@@ -74,20 +95,30 @@ impl Api {
         subjects: &str,
         replicas: Option<usize>,
     ) -> Result<(), BoxError> {
-        if self.call::<IgnoredAny>(format!("STREAM.INFO.{name}"), json!({})).await?.is_some() {
+        if self.stream(name).await?.is_some() {
             return Ok(());
         }
         let is_cluster = self.client.server_info().cluster.is_some();
+        let is_trimmed = !self.client.is_server_compatible(2, 10, 0);
         let config = json!({
             "name": name,
             "subjects": [subjects],
-            "retention": "interest",
+            "retention": if is_trimmed { "limits" } else { "interest" },
+            "description": if is_trimmed { trim::DESCRIPTION } else { "" },
             "storage": "file",
             // At an account's limit, refuse new messages and keep the confirmed ones.
             "discard": "new",
             "num_replicas": replicas.unwrap_or(if is_cluster { 3 } else { 1 }),
         });
         self.call::<IgnoredAny>(format!("STREAM.CREATE.{name}"), config).await.map(drop)
+    }
+
+    pub(super) async fn stream(&self, name: &str) -> Result<Option<StreamInfo>, BoxError> {
+        self.call(format!("STREAM.INFO.{name}"), json!({})).await
+    }
+
+    pub(super) async fn delete_before(&self, stream: &str, seq: u64) -> Result<(), BoxError> {
+        self.call::<IgnoredAny>(format!("STREAM.PURGE.{stream}"), json!({ "seq": seq })).await.map(drop)
     }
 
     /// The streams that take any of these subjects.

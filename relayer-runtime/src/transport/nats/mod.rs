@@ -7,6 +7,7 @@ mod publish;
 mod pull;
 mod receiver;
 mod salvage;
+mod trim;
 mod wire;
 
 use std::fmt;
@@ -142,6 +143,7 @@ impl Transport for Nats {
     }
 
     async fn subscribe(&self, subscription: &Subscription) -> Result<(), BoxError> {
+        subscription.require_one_source()?;
         let api = self.api().await?;
         self.ensure_stream(api).await?;
         for source in &subscription.sources {

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::api::Api;
 use super::durable::Durable;
 use super::pull::Pull;
-use super::{salvage, wire};
+use super::{salvage, trim, wire};
 use crate::error::BoxError;
 use crate::transport::{Demand, Received, Receiver, Subscription, async_trait};
 
@@ -131,6 +131,9 @@ impl NatsReceiver {
         if reading.audited.elapsed() >= AUDIT_INTERVAL {
             for durable in &self.durables {
                 durable.audit(&self.api, self.ordered).await?;
+                if let Err(error) = trim::trim(&self.api, &durable.stream).await {
+                    tracing::warn!(%error, "could not delete acknowledged messages from a stream");
+                }
             }
             reading.audited = Instant::now();
         }

@@ -38,7 +38,8 @@ pub struct RabbitMq {
     max_body: usize,
     /// Apart from `consuming`, because a resource alarm blocks a connection that publishes.
     publishing: Link,
-    consuming: Link,
+    /// By consumer, because a delivery that the client cannot parse ends its connection.
+    consuming: Mutex<HashMap<String, std::sync::Arc<Link>>>,
     /// Publishing channels with nothing unconfirmed.
     idle: Mutex<Vec<Channel>>,
 }
@@ -53,7 +54,7 @@ impl RabbitMq {
             source_exchanges: HashMap::new(),
             max_body: 16 * 1024 * 1024,
             publishing: Link::default(),
-            consuming: Link::default(),
+            consuming: Mutex::default(),
             idle: Mutex::default(),
         }
     }
@@ -97,7 +98,8 @@ impl RabbitMq {
 
     /// The server gives up on a replica, and takes its deliveries back, after about two silent heartbeats.
     async fn channel_for(&self, subscription: &Subscription) -> Result<Channel, BoxError> {
-        self.consuming.channel(&self.settings, subscription.lease / 2).await
+        let link = self.consuming.lock().entry(subscription.consumer.clone()).or_default().clone();
+        link.channel(&self.settings, subscription.lease / 2).await
     }
 }
 

@@ -65,13 +65,13 @@ pub(super) fn read(delivery: Delivery, routes: &[Route]) -> Received {
     Received { source, redelivered, ..Received::new(delivery_tag, Binding::Amqp.read(headers, data.into(), native)) }
 }
 
-/// A delivery does not say which binding brought it, and a fanout exchange ignores the key.
+/// A delivery does not say which binding brought it. One that fits none may be another version's.
 fn source(routes: &[Route], exchange: &str, key: &str) -> Option<String> {
     let mut candidates = routes.iter().filter(|route| route.exchange == exchange);
     let fits = |route: &&Route| if route.is_source { pattern::matches(&route.key, key, "#") } else { route.key == key };
     // The default exchange leads straight to the queue, with the queue's name as the key.
     let direct = || routes.iter().find(|route| exchange.is_empty() && route.is_source && route.key == key);
-    let route = candidates.clone().find(fits).or_else(direct).or_else(|| candidates.next())?;
+    let route = candidates.find(fits).or_else(direct)?;
     route.is_source.then(|| route.key.clone())
 }
 
