@@ -90,3 +90,10 @@ fn the_web_service_takes_an_order_and_shows_health_and_metrics() {
         assert!(Instant::now() < deadline, "the attempt was never counted");
     }
 }
+
+/// This binary has no `#[consumer]`.
+#[tokio::test]
+async fn all_consumers_refuses_an_empty_catalogue() {
+    let error = relayer_runtime::Relayer::builder().all_consumers().build().await.unwrap_err();
+    assert_in_order(&error.to_string(), &["found no `#[consumer]`", "use that_crate as _;"]);
+}

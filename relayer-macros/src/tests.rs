@@ -24,7 +24,7 @@ fn literal(text: &str) -> LitStr {
 
 #[test]
 fn the_expansion_in_the_manual_is_the_real_one() {
-    let manual = include_str!("../../docs/attribute.md");
+    let manual = std::fs::read_to_string("../docs/attribute.md").unwrap();
     let after = |marker: &str, end: &str| -> TokenStream {
         let (_, rest) = manual.split_once(marker).expect(marker);
         rest.split_once(end).expect(end).0.parse().unwrap()

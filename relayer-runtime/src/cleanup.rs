@@ -54,11 +54,16 @@ impl Cleanup {
         let mut places: Vec<_> = outboxes.map(|outbox| outbox.store.clone()).collect();
         places.extend(self.queue.clone());
         places.push(self.context.home.clone());
-        places.dedup_by(|one, other| Arc::ptr_eq(one, other));
         places
     }
 
-    async fn sweep(&self, inbox: &Store) -> sqlx::Result<()> {
+    async fn sweep(&self, inbox: &Arc<Store>) -> Result<(), Error> {
+        let mut places = self.places_of_copies();
+        // Other apps can share an inbox.
+        let owners = [inbox.recorded(Role::Owner).await?, vec![inbox.home().await?]].concat();
+        places.extend(owners.iter().map(|owner| self.context.store_at(owner)));
+        places.dedup_by(|one, other| Arc::ptr_eq(one, other));
+
         // Where the next batch starts, and how many rows of that very expiry were left standing.
         let (mut from, mut left_standing) = ("-infinity".to_owned(), 0);
         loop {
@@ -72,7 +77,7 @@ impl Cleanup {
             let Some(last) = expired.expiries.last() else { return Ok(()) };
 
             let mut needed: Vec<i32> = Vec::new();
-            for store in self.places_of_copies() {
+            for store in &places {
                 let ask = store.query(sql_file!("still_needed")).bind(&expired.ids).bind(&expired.consumers);
                 needed.extend(store.database.fetch_one(ask.bind(&expired.expiries)).await?.try_get::<Vec<i32>, _>(0)?);
             }

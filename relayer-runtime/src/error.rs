@@ -27,7 +27,7 @@ pub enum Error {
     /// A context, state or scoped service was asked for and never registered.
     #[error("{0}")]
     Unregistered(String),
-    /// The transaction was rolled back, and nothing of it was committed.
+    /// The transaction was rolled back, with its sends.
     #[error("the transaction was not committed: {0}")]
     RolledBack(#[source] BoxError),
     /// The connection broke during `COMMIT`. The transaction is committed whole or not at all.

@@ -28,10 +28,6 @@ impl Stage {
         self.tasks.spawn(self.tear_down.clone().run_until_cancelled_owned(task));
     }
 
-    pub(crate) fn is_torn_down(&self) -> bool {
-        self.tear_down.is_cancelled()
-    }
-
     /// Gives the tasks `patience` to finish, and then `grace` to roll back.
     pub(crate) async fn shut_down(&self, patience: Duration, grace: Duration) {
         self.tasks.close();

@@ -120,7 +120,8 @@ create table {consumers} (
 );
 
 -- Other tables of the same context. 'home' holds the queue and the dead letters in place of these
--- tables. An 'outbox' is drained and its inbox cleaned. An 'inbox' is only cleaned.
+-- tables. An 'outbox' is drained and its inbox cleaned. An 'inbox' is only cleaned. An 'owner'
+-- has a consumer that uses the inbox here.
 create table {locations} (
     role text not null,
     schema_name text not null,

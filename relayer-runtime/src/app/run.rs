@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{App, Relayer, Subscriber};
+use super::{App, Relayer, Subscriber, wiring};
 use crate::cleanup::Cleanup;
 use crate::dispatch::Dispatching;
 use crate::error::Error;
@@ -15,6 +15,7 @@ use crate::worker::{Crew, Gate};
 
 /// Publishing is cheap beside an attempt, so a dispatcher holds more rows than a consumer.
 const DISPATCH_PREFETCH_FACTOR: usize = 4;
+const POLLS_BETWEEN_SUBSCRIPTION_CHECKS: u32 = 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -171,6 +172,14 @@ impl App {
         }
         let app = self.clone();
         chores.spawn(async move { app.sample_for_metrics().await });
+        let app = self.clone();
+        chores.spawn(async move {
+            loop {
+                tokio::time::sleep(app.tuning.poll_interval * POLLS_BETWEEN_SUBSCRIPTION_CHECKS).await;
+                let check = wiring::keep_subscribed(&app.routes, &app.consumers);
+                let _ = app.watching.vitals.supervise("checking the subscriptions", check).await;
+            }
+        });
     }
 }
 

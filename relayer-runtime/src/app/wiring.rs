@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use opentelemetry::metrics::Meter;
+use sqlx::Row;
 
 use super::builder::Transports;
 use super::{Subscriber, Tuning};
 use crate::context::{Context, Registration};
-use crate::error::Problems;
+use crate::error::{BoxError, Problems};
 use crate::intake::Queue;
 use crate::outbox::{NamedTransport, QUEUE, Routes};
 use crate::pipeline::{Declaration, Order};
@@ -134,10 +135,13 @@ pub(super) fn subscriptions(
 
 pub(super) async fn connect_all(routes: &Routes, limit: Duration, problems: &mut Problems) {
     for NamedTransport { name, transport, .. } in &routes.transports {
-        let connected = tokio::time::timeout(limit, transport.connect()).await;
-        let connected = connected.unwrap_or_else(|_| Err(format!("no answer within {limit:?}").into()));
-        problems.note(format!("transport `{name}`"), connected.map_err(|error| describe(&*error)));
+        problems.note(format!("transport `{name}`"), in_time(limit, transport.connect()).await);
     }
+}
+
+async fn in_time(limit: Duration, call: impl Future<Output = Result<(), BoxError>>) -> Result<(), String> {
+    let answer = tokio::time::timeout(limit, call).await.map_err(|_| format!("no answer within {limit:?}"))?;
+    answer.map_err(|error| describe(&*error))
 }
 
 pub(super) async fn subscribe_all(routes: &Routes, consumers: &[Subscriber], problems: &mut Problems) {
@@ -146,8 +150,9 @@ pub(super) async fn subscribe_all(routes: &Routes, consumers: &[Subscriber], pro
         let (mut types, mut transports) = (Vec::new(), Vec::new());
         for (place, subscription) in subscriptions {
             let NamedTransport { name, transport, .. } = &routes.transports[*place];
-            let subscribed = transport.subscribe(subscription).await;
-            problems.note(format!("{subject} on `{name}`"), subscribed.map_err(|error| describe(&*error)));
+            // It can take several requests.
+            let limit = 3 * processor.runner.context.database.network_timeout;
+            problems.note(format!("{subject} on `{name}`"), in_time(limit, transport.subscribe(subscription)).await);
             types.extend(subscription.message_types.iter().map(String::as_str));
             transports.push(name.as_str());
         }
@@ -155,4 +160,25 @@ pub(super) async fn subscribe_all(routes: &Routes, consumers: &[Subscriber], pro
         let record = home.query(sql_file!("record_consumer")).bind(processor.name()).bind(types).bind(transports);
         problems.note(subject, home.database.fetch(record.bind(processor.settings.order != Order::Any)).await);
     }
+}
+
+/// Subscribes again where a running consumer was removed from the built-in queue. A broker's
+/// receiver notices that by itself.
+pub(super) async fn keep_subscribed(routes: &Routes, consumers: &[Subscriber]) -> Result<(), BoxError> {
+    let all = consumers.iter().flat_map(|consumer| &consumer.subscriptions);
+    let on_queue: Vec<_> = all.filter(|(place, _)| routes.transports[*place].queue.is_some()).collect();
+    let Some(NamedTransport { transport, queue: Some(store), .. }) =
+        on_queue.first().map(|(place, _)| &routes.transports[*place])
+    else {
+        return Ok(());
+    };
+    let names: Vec<&str> = on_queue.iter().map(|(_, subscription)| &*subscription.consumer).collect();
+    for row in store.database.fetch(store.query(sql_file!("unsubscribed")).bind(names)).await? {
+        let consumer: &str = row.try_get(0)?;
+        tracing::warn!(consumer, "a running consumer had lost its subscription, and subscribes again");
+        for (_, subscription) in on_queue.iter().filter(|(_, subscription)| subscription.consumer == consumer) {
+            transport.subscribe(subscription).await?;
+        }
+    }
+    Ok(())
 }

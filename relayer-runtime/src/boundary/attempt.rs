@@ -110,7 +110,7 @@ impl Runner {
             }
         };
         let scope = Scope::new(work.delivery.clone(), self.services.clone());
-        let mut attempt = Attempt { tx: session.tx, scope, handler_failure: None };
+        let mut attempt = Attempt::new(session.tx, scope);
         let faults = work.faults;
 
         let ready = if claim.is_new { self.run_chain(&mut attempt, &claim.plan, work, abort).await } else { Ok(None) };
@@ -164,12 +164,12 @@ impl Runner {
             faults.strike_after(Step::Claim)?;
             chain.start(message).run(attempt).await?;
             faults.strike_after(Step::Handler)?;
-            if let Some(swallowed) = attempt.handler_failure.take() {
+            if let Some(swallowed) = attempt.swallowed_failure() {
                 return Ok(Err(swallowed));
             } else if attempt.settlement().decide() != Request::Complete {
                 return Err("a settlement other than complete was requested".into());
             }
-            let written = attempt.tx.core().write_sends().await?;
+            let written = attempt.tx.core().write_sends(true).await?;
             faults.strike_after(Step::Outbox)?;
             Ok::<_, BoxError>(Ok(written))
         };
@@ -240,7 +240,7 @@ async fn roll_back(attempt: &mut Attempt, reason: Outcome) -> Outcome {
             if let Outcome::Failed(failure) = reason {
                 cause = format!("{cause} ({})", failure.cause);
             }
-            Outcome::Failed(Failure::permanent("lost_transaction", cause))
+            Outcome::Failed(Failure::permanent(Failure::LOST_TRANSACTION, cause))
         }
         (Rollback::Broken, Outcome::Failed(failure)) => Outcome::Failed(Failure { blameless: true, ..failure }),
         (_, reason) => reason,

@@ -131,6 +131,7 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
+    pub(crate) const LOST_TRANSACTION: &str = "lost_transaction";
     pub(crate) const UNDECODABLE: &str = "undecodable";
     pub(crate) const UNKNOWN_TYPE: &str = "unknown_type";
 

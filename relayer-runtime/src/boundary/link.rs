@@ -116,6 +116,10 @@ impl Wire {
         !self.lost && Manager::get_transaction_depth(self.peek()) == 1
     }
 
+    pub(super) fn serves_attempt(&self) -> bool {
+        self.backend.is_some()
+    }
+
     pub(super) fn is_reusable(&self) -> bool {
         self.phase != Phase::Unusable
     }

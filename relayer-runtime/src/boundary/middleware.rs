@@ -11,7 +11,7 @@ use crate::error::{BoxError, Error};
 /// Code that runs around the handler, inside the attempt's transaction.
 ///
 /// It does not run for a duplicate. Returning `Ok` without calling `next` skips the handler and
-/// commits. A handler's error can be replaced, or answered with a settlement request, but returning
+/// commits. An error from `next` can be replaced, or answered with a settlement request, but returning
 /// `Ok` does not undo it: half of a handler's writes are never committed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not middleware",
@@ -29,11 +29,23 @@ pub trait Middleware: Send + Sync + 'static {
 pub struct Attempt {
     pub(super) tx: Box<dyn AnyTx>,
     pub(super) scope: Scope,
-    /// Set while the handler runs, and cleared only when it returns `Ok`.
-    pub(super) handler_failure: Option<Failure>,
+    /// The first error that was returned to some middleware.
+    inner_failure: Option<Failure>,
+    /// The layers that have been entered and have not returned.
+    unfinished: usize,
 }
 
 impl Attempt {
+    pub(super) fn new(tx: Box<dyn AnyTx>, scope: Scope) -> Self {
+        Self { tx, scope, inner_failure: None, unfinished: 0 }
+    }
+
+    /// Why the attempt must not commit, although the outermost layer returned `Ok`.
+    pub(super) fn swallowed_failure(&mut self) -> Option<Failure> {
+        let dropped = || Failure::new("error", "middleware dropped the rest of the chain before it finished".into());
+        self.inner_failure.take().or_else(|| (self.unfinished > 0).then(dropped))
+    }
+
     /// The connection of the attempt's transaction.
     pub fn conn(&mut self) -> &mut PgConnection {
         self.tx.core().link.conn()
@@ -81,16 +93,18 @@ impl Next<'_> {
     /// Runs the remaining middleware and the handler. To retry, return an error.
     pub async fn run(self, attempt: &mut Attempt) -> Result<(), BoxError> {
         let Self { chain, place, message } = self;
-        if let Some(middleware) = chain.middleware.get(place) {
-            return middleware.call(attempt, Self { chain, place: place + 1, message }).await;
+        attempt.unfinished += 1;
+        let result = match chain.middleware.get(place) {
+            Some(middleware) => middleware.call(attempt, Self { chain, place: place + 1, message }).await,
+            None => match chain.handler_needs.create_in(&mut attempt.scope).await {
+                Ok(()) => (chain.handler)(message, Parts::new(&mut *attempt.tx, &attempt.scope)).await,
+                failed => failed,
+            },
+        };
+        attempt.unfinished -= 1;
+        if let (Err(error), 1..) = (&result, place) {
+            attempt.inner_failure.get_or_insert_with(|| Failure::of(&**error));
         }
-        if place > 0 {
-            attempt.handler_failure =
-                Some(Failure::new("error", "middleware dropped the handler before it finished".into()));
-        }
-        chain.handler_needs.create_in(&mut attempt.scope).await?;
-        let result = (chain.handler)(message, Parts::new(&mut *attempt.tx, &attempt.scope)).await;
-        attempt.handler_failure = result.as_ref().err().filter(|_| place > 0).map(|error| Failure::of(&**error));
         result
     }
 }

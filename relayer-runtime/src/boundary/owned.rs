@@ -24,7 +24,7 @@ impl<C> OwnedTx<C> {
     /// Commits the writes and the sends together. It fails if any earlier statement failed.
     pub async fn commit(mut self) -> Result<(), Error> {
         let core = &mut self.0.core;
-        let written = core.write_sends().await.map_err(|error| Error::RolledBack(error.into()))?;
+        let written = core.write_sends(false).await.map_err(|error| Error::RolledBack(error.into()))?;
         // How long a caller's commit may take is the caller's to decide.
         match core.link.commit(None, Duration::MAX).await {
             Commit::Done(_) => {

@@ -85,8 +85,10 @@ impl<C> Tx<C> {
 
 impl TxCore {
     /// The last step before the commit.
-    pub(super) async fn write_sends(&mut self) -> sqlx::Result<Option<Written>> {
-        if !self.link.is_balanced() {
+    pub(super) async fn write_sends(&mut self, for_attempt: bool) -> sqlx::Result<Option<Written>> {
+        if self.link.serves_attempt() != for_attempt {
+            return Err(sqlx::Error::InvalidArgument("the transaction was swapped for another".into()));
+        } else if !self.link.is_balanced() {
             let reason = "a nested transaction was leaked, or it ended the outer one";
             return Err(sqlx::Error::InvalidArgument(reason.into()));
         }

@@ -128,6 +128,7 @@ impl Context {
     /// Checks the tables of an inbox-only consumer, and records them for cleanup.
     pub(crate) async fn add_inbox(&self, location: &Location, migrate: bool) -> Result<(), Error> {
         prepare(&self.database, location, migrate).await?;
+        self.store_at(location).record(Role::Owner, &self.home.location).await?;
         Ok(self.home.record(Role::Inbox, location).await?)
     }
 

@@ -15,6 +15,8 @@ pub(crate) enum Role {
     Outbox,
     /// Has its inbox cleaned.
     Inbox,
+    /// Holds waiting copies and dead letters of a consumer that uses the inbox here.
+    Owner,
 }
 
 impl Role {
@@ -23,6 +25,7 @@ impl Role {
             Self::Home => "home",
             Self::Outbox => "outbox",
             Self::Inbox => "inbox",
+            Self::Owner => "owner",
         }
     }
 }

@@ -61,7 +61,10 @@ impl Store {
 
     /// A listener that fails is no fault in health, because polling does its job.
     async fn keep_listening(&self) {
-        while !self.database.behind_pooler {
+        if self.database.behind_pooler {
+            return;
+        }
+        loop {
             let Err(error) = self.listen().await;
             tracing::debug!(%error, "the listener stopped, and will start again");
             sleep(LISTENER_PAUSE).await;

@@ -112,13 +112,14 @@ impl Crew {
         }
     }
 
-    /// Takes a worker off the roster, however it ended. A job that came meanwhile gets a new one.
-    pub(super) fn sign_off(self: &Arc<Self>) {
+    /// Takes a worker off the roster, however it ended. A job that came meanwhile gets a new one,
+    /// unless the app or its runtime is going away.
+    pub(super) fn sign_off(self: &Arc<Self>, is_cancelled: bool) {
         let mut roster = self.roster.lock();
         roster.workers -= 1;
         let left = roster.waiting.pop_front();
         drop(roster);
-        if let Some(job) = left.filter(|_| !self.stage.is_torn_down()) {
+        if let Some(job) = left.filter(|_| !is_cancelled) {
             self.resume(job);
         }
     }

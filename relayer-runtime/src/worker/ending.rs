@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::crashes::Pass;
 use super::{Crew, Job};
-use crate::boundary::{Ended, Outcome};
+use crate::boundary::{Ended, Failure, Outcome};
 use crate::intake::{Failed, Verdict};
 use crate::pipeline::Decision;
 use crate::text::describe;
@@ -24,6 +24,10 @@ impl Crew {
             let Err(error) = scope.dispose(crew.processor.settings.timeout).await else {
                 return crew.decide(job, pass, outcome);
             };
+            // Another attempt would repeat what such a handler committed by itself.
+            if matches!(&outcome, Outcome::Failed(failure) if failure.kind == Failure::LOST_TRANSACTION) {
+                return crew.decide(job, pass, outcome);
+            }
             let (consumer, error) = (crew.processor.name(), describe(&*error));
             tracing::error!(consumer, error, "disposal failed, so the delivery is not settled and will come again");
             crew.stage.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILED_DISPOSAL)).await;

@@ -16,6 +16,7 @@ pub(super) struct Shift {
     crew: Arc<Crew>,
     session: Option<Session>,
     connected_at: Instant,
+    is_over: bool,
 }
 
 struct Started {
@@ -26,7 +27,7 @@ struct Started {
 
 impl Shift {
     pub(super) fn new(crew: Arc<Crew>) -> Self {
-        Self { crew, session: None, connected_at: Instant::now() }
+        Self { crew, session: None, connected_at: Instant::now(), is_over: false }
     }
 
     pub(super) async fn work(mut self, first: Job) {
@@ -41,6 +42,7 @@ impl Shift {
             let lingers = self.session.is_some() && !database.is_contended();
             next = self.crew.next_within(if lingers { LINGER } else { Duration::ZERO }).await;
         }
+        self.is_over = true;
     }
 
     async fn start(&mut self, job: Job) -> Option<Started> {
@@ -107,7 +109,7 @@ impl Shift {
 impl Drop for Shift {
     fn drop(&mut self) {
         self.session = None;
-        self.crew.sign_off();
+        self.crew.sign_off(!self.is_over && !std::thread::panicking());
     }
 }
 

@@ -103,3 +103,11 @@ async fn a_hand_built_pipeline_is_checked_too() {
     let error = world.by_hand::<Db>(needy::pipeline().order(Order::ByKey)).build().await.unwrap_err();
     assert_says(error, &["`OtherDb` is not registered", "String", "Session", "order needs stored rows"]);
 }
+
+#[tokio::test]
+async fn all_consumers_adds_the_catalogue_without_what_was_registered_by_name() {
+    let world = World::new().await;
+    let found = problems(world.app().consumer::<needy>().all_consumers()).await;
+    assert_says(found.concat(), &["`elsewhere`: the context `OtherDb` is not registered"]);
+    assert!(!found.iter().any(|problem| problem.contains("`needy`") && problem.contains("twice")), "{found:?}");
+}

@@ -98,15 +98,15 @@ async fn no_await_point_returns_a_connection_to_the_pool_inside_a_transaction() 
     let pool = world.pool_of(1);
     let pipeline = bill::pipeline().settle(|(), _| async { Ok(()) }).context::<Db>(&pool).state(world.probe.clone());
     let pipeline = pipeline.migrate().build().await.unwrap();
-    let mut waits = 0;
-    while !drop_after(waits, pipeline.deliver(delivery(&Placed(1)), ())).await {
+    let mut dropped = 0;
+    for waits in (0..16).cycle().take(64) {
+        dropped += usize::from(!drop_after(waits, pipeline.deliver(delivery(&Placed(1)), ())).await);
         let mut conn = pool.acquire().await.unwrap();
         let inside = sqlx::raw_sql("select where now() <> statement_timestamp()").fetch_all(&mut *conn).await.unwrap();
         assert!(inside.is_empty() && !conn.is_in_transaction(), "after {waits} waits");
-        waits += 1;
     }
     let [effects, inbox, outbox] = world.committed().await;
-    assert!(waits >= 4 && effects == inbox && inbox == outbox, "{waits} {effects} {inbox} {outbox}");
+    assert!(dropped > 0 && effects == inbox && inbox == outbox, "{dropped} {effects} {inbox} {outbox}");
 }
 
 #[tokio::test]

@@ -112,3 +112,20 @@ async fn work_on_another_connection_is_outside_the_transaction_and_the_delivery_
     world.drained().await;
     assert_eq!(world.count(&format!("effects where key = '{id}'")).await, 2);
 }
+
+#[tokio::test]
+async fn swapping_in_an_owned_transaction_commits_neither() {
+    let world = World::new().await;
+    let app = world.app().build().await.unwrap();
+    async fn swap(_: Placed, tx: &mut Tx<Db>, app: State<Relayer>) -> Result<()> {
+        write(tx, 1).await?;
+        let mut owned = app.begin::<Db>().await?;
+        std::mem::swap(tx, &mut owned);
+        assert!(owned.commit().await.is_err());
+        Ok(write(tx, 2).await?)
+    }
+    let declared = Pipeline::builder("swap").handler(swap).boundary(Boundary::of::<Db>()).retry(attempts(1));
+    let pipeline = world.by_hand::<Db>(declared).state(app).build().await.unwrap();
+    assert_says(format!("{:?}", pipeline.deliver(delivery(&Placed(1)), ()).await), &["DeadLetter", "swapped"]);
+    assert_eq!(world.committed().await, [0, 0, 0]);
+}

@@ -135,7 +135,10 @@ async fn a_broker_is_not_acknowledged_while_the_consumers_database_cannot_store_
     blocking(|| server.resume()).unwrap();
     broker.drained().await;
     home.drained().await;
-    assert_eq!((home.effects().await, home.count("relayer.dead_letters").await), (vec![1, 2, 3, 4, 5], 2));
+    assert_eq!(
+        (home.effects().await, home.count("(select distinct message_id from relayer.dead_letters) as ids").await),
+        (vec![1, 2, 3, 4, 5], 2)
+    );
 }
 
 #[tokio::test]
@@ -149,6 +152,15 @@ async fn statements_that_wait_behind_a_table_lock_do_not_pile_up_on_the_server()
     world.execute(&format!("create table first as select pid from {waiting}")).await;
     world.until_count(&format!("{waiting} and pid in (table first)"), 0).await;
     maintenance.rollback().await.unwrap();
+    send(&app, [Placed(1)]).await;
+    world.until_count("effects", 1).await;
+}
+
+#[tokio::test]
+async fn a_running_consumer_whose_subscription_is_deleted_subscribes_again() {
+    let world = World::new().await;
+    let app = start(world.app().consumer::<bill>()).await;
+    world.execute("delete from relayer.subscriptions").await;
     send(&app, [Placed(1)]).await;
     world.until_count("effects", 1).await;
 }

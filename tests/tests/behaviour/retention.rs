@@ -133,3 +133,25 @@ async fn a_dead_letter_of_unknown_identity_protects_the_inbox_and_one_with_no_id
     world.enqueue("billing", Envelope::new("orders.newer", "1").with_id("order-1")).await;
     assert_eq!(expire_one().await, 1);
 }
+
+#[tokio::test]
+async fn an_app_that_shares_an_inbox_keeps_the_rows_that_another_apps_dead_letters_need() {
+    #[consumer(name = "guest", context = PlainDb, inbox(schema = "relayer"))]
+    async fn guest(_: Placed) -> Result<()> {
+        Ok(())
+    }
+    let world = World::new().await;
+    let _host = start(world.app().tuning(sweeping())).await;
+    let own_tables = ContextOptions::new().schema("guest");
+    world.bare().context_with::<PlainDb>(&world.pool, own_tables).consumer::<guest>().build().await.unwrap();
+    swept(&world).await;
+    world
+        .execute(
+            "with claim as (insert into relayer.inbox values (gen_random_uuid(), now(), now(), 'guest') returning message_id)
+            insert into guest.dead_letters (inbox_id, attempts, ordered, blocks_key, consumer, message_type, headers, body, cause, history)
+            select message_id, 1, false, false, 'guest', 'type', '{}', '', '', '[]' from claim",
+        )
+        .await;
+    swept(&world).await;
+    assert_eq!(world.count("relayer.inbox").await, 1);
+}

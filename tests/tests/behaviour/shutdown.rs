@@ -79,3 +79,26 @@ async fn an_app_runs_once_at_a_time_and_can_run_again() {
         running.stop().await;
     }
 }
+
+#[test]
+fn a_runtime_can_end_under_an_app_that_holds_a_full_prefetch() {
+    #[consumer(name = "held", context = Db, concurrency = 2)]
+    async fn hold(order: Placed, probe: State<Probe>) -> Result<()> {
+        if order.0 > 600 {
+            probe.note("holding");
+            std::future::pending::<()>().await;
+        }
+        Ok(())
+    }
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let (world, app) = runtime.block_on(async {
+        let world = World::new().await;
+        let app = start(world.app().consumer::<hold>()).await;
+        send(&app, (0..1200).map(Placed)).await;
+        world.probe.until_times("holding", 2).await;
+        (world, app)
+    });
+    drop(runtime);
+    assert_eq!(world.probe.count("holding"), 2);
+    drop(app);
+}

@@ -128,7 +128,7 @@ async fn the_boundary_surrounds_all_middleware_which_nests_in_order_and_skips_du
 }
 
 #[tokio::test]
-async fn middleware_that_swallows_a_handlers_error_cannot_commit_half_its_work() {
+async fn middleware_that_swallows_an_inner_error_cannot_commit() {
     struct Swallow;
     impl Middleware for Swallow {
         async fn call(&self, attempt: &mut Attempt, next: Next<'_>) -> Result<(), BoxError> {
@@ -145,6 +145,16 @@ async fn middleware_that_swallows_a_handlers_error_cannot_commit_half_its_work()
     let pipeline = world.by_hand::<Db>(handle::pipeline()).build().await.unwrap();
     let disposition = pipeline.deliver(delivery(&Placed(1)), ()).await.unwrap();
     assert_eq!(disposition, Disposition::DeadLetter { cause: "half done".into() });
+
+    struct Refuse;
+    impl Middleware for Refuse {
+        async fn call(&self, _: &mut Attempt, _: Next<'_>) -> Result<(), BoxError> {
+            Err("not now".into())
+        }
+    }
+    let pipeline = world.by_hand::<Db>(handle::pipeline().middleware(Refuse)).build().await.unwrap();
+    let disposition = pipeline.deliver(delivery(&Placed(1)), ()).await.unwrap();
+    assert_eq!(disposition, Disposition::DeadLetter { cause: "not now".into() });
     assert_eq!(world.committed().await, [0, 0, 0]);
 }
 
