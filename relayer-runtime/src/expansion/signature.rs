@@ -4,6 +4,8 @@
 //! each check that fails leaves a type parameter uninferred, and then the handler's type is unknown
 //! as well. The compiler says nothing of unknown types once it has reported an error.
 
+#![expect(clippy::extra_unused_type_parameters, reason = "their bounds are the checks")]
+
 use std::marker::PhantomData;
 use std::ops::Deref;
 
