@@ -89,7 +89,7 @@ async fn options_reach_the_row_and_meet_the_checks_of_any_send() {
     assert_eq!(world.count(&row).await, 1);
     take_bodies(&world).await;
 
-    world.run(&["send", "orders placed", "{}"]).fails(2, "is not a name");
+    world.run(&["send", "orders placed", "{}", "--force"]).fails(2, "is not a name");
     world.run(&["send", "orders.placed", "{}", "-H", "ce-id=1"]).fails(2, "reserved");
     world.run(&["send", "orders.placed", "{}", "--id", &Uuid::new_v4().to_string()]).fails(2, "not of version 7");
     world.run(&["send", "orders.placed", "{n: 1}"]).fails(2, "the body: it is not JSON");

@@ -20,7 +20,7 @@ pub struct RelayerBuilder {
     pub(crate) declarations: Vec<Declaration>,
     /// The handles of the consumers that were named.
     pub(super) registered: HashSet<&'static str>,
-    pub(super) all_consumers: bool,
+    pub(crate) all_consumers: bool,
     pub(super) services: Services,
     pub(super) transports: Transports,
     pub(super) limits: Limits,

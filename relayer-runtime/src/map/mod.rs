@@ -111,9 +111,9 @@ impl Map {
 }
 
 impl RelayerBuilder {
-    /// The map of the consumers that were registered by name so far. No context is needed.
-    /// [`Map::all_consumers`] adds the others.
+    /// The map of the consumers that are registered so far. No context is needed.
     pub fn map(&self) -> Map {
-        self.declarations.iter().fold(Map::new(), Map::declaration)
+        let map = self.declarations.iter().fold(Map::new(), Map::declaration);
+        if self.all_consumers { map.all_consumers() } else { map }
     }
 }

@@ -57,6 +57,10 @@ fn transport() -> Nats {
     Nats::new(SHARED.url()).prefix(namespace())
 }
 
+async fn has_acknowledged(stream: &stream::Stream, seq: u64) -> bool {
+    stream.consumers().any(async |consumer| consumer.unwrap().ack_floor.stream_sequence == seq).await
+}
+
 /// Publishes a header block that no client library would.
 fn publish_raw(server: &Server, subject: &str, headers: &[u8], body: &str) {
     let mut socket = TcpStream::connect(("127.0.0.1", server.port())).unwrap();
@@ -110,7 +114,7 @@ async fn a_header_that_the_client_cannot_parse_holds_nothing_up() {
 
     let plain = jetstream::new(connect(server.url()).await.unwrap());
     let stream = plain.get_stream("relayer").await.unwrap();
-    eventually("it is acknowledged", async || stream.get_info().await.unwrap().state.messages == 0).await;
+    eventually("it is acknowledged", async || has_acknowledged(&stream, 1).await).await;
 }
 
 #[tokio::test]
@@ -171,14 +175,14 @@ async fn an_ordered_reader_gets_nothing_past_what_a_silent_one_holds() {
 }
 
 #[tokio::test]
-async fn messages_still_arrive_after_a_crash_with_an_empty_stream() {
+async fn messages_still_arrive_after_a_crash_with_everything_acknowledged() {
     let server = Server::start().unwrap();
     let (nats, subscription) = (Nats::new(server.url()), subscription("a", &[PLACED]));
     let receiver = open(&nats, &subscription).await;
     publish(&nats, PLACED, 0..50).await;
     receiver.settle(&tags(&take(&*receiver, 50).await), &[]).await.unwrap();
     let stream = jetstream::new(connect(server.url()).await.unwrap()).get_stream("relayer").await.unwrap();
-    eventually("the stream is empty", async || stream.get_info().await.unwrap().state.messages == 0).await;
+    eventually("all are acknowledged", async || has_acknowledged(&stream, 50).await).await;
 
     server.crash().unwrap();
     server.resume().unwrap();
