@@ -1,0 +1,1 @@
+insert into inbox (message_id, consumer) values ($1, 'billing') on conflict do nothing

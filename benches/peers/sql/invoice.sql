@@ -1,0 +1,1 @@
+insert into invoices (order_id, cents) values ($1, $2)

@@ -1,0 +1,1 @@
+analyze pgmq.q_orders

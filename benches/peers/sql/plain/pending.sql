@@ -1,0 +1,1 @@
+select from outbox order by id desc limit 1

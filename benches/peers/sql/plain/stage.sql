@@ -1,0 +1,1 @@
+insert into outbox (id, body) values ($1, $2)

@@ -1,0 +1,1 @@
+create table outbox (id uuid primary key, body bytea not null)

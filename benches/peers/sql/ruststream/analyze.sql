@@ -1,0 +1,1 @@
+analyze order_jobs

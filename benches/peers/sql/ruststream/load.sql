@@ -1,0 +1,1 @@
+insert into order_jobs (payload) select unnest($1::bytea[])

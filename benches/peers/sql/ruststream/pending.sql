@@ -1,0 +1,1 @@
+select from order_jobs order by id desc limit 1

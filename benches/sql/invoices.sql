@@ -1,0 +1,1 @@
+select count(*), count(distinct order_id), coalesce(sum(cents), 0)::bigint from invoices

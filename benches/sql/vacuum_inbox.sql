@@ -1,0 +1,1 @@
+vacuum analyze relayer.inbox
