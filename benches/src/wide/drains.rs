@@ -130,7 +130,7 @@ pub async fn round_trips(lab: &Lab, scale: Scale) -> Result<()> {
     table::start("Round trips that are added to the handler's one, on all connections", "Transport | Sends | Added");
     for (transport, entrant) in [("PostgreSQL queue", QUEUE), ("NATS", Entrant::Relayer(Some(Broker::Nats)))] {
         for sends in [0, 1, 10] {
-            let job = scaled(Job { sends, delay: Some(Duration::ZERO), ..Job::of(4000) }, scale);
+            let job = scaled(Job { sends, delay: Some(Duration::ZERO), ..Job::of(8000) }, scale);
             let counted = race::run(lab, entrant, &job).await?.round_trips.expect("a delay gives a proxy");
             println!("| {transport} | {sends} | {:.3} |", counted - 1.0);
         }

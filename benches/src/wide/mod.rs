@@ -94,6 +94,9 @@ impl Scale {
 
 pub async fn run(Options { mut scenarios, scale, lab }: Options) -> Result<()> {
     if let [scenario] = scenarios[..] {
+        if scale != 1.0 {
+            println!("\nThe sizes that these cases are named after are multiplied by {scale}.");
+        }
         return run_one(scenario, &Lab::start(lab).await?, Scale(scale)).await;
     }
     if scenarios.is_empty() {
