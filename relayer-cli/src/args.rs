@@ -23,7 +23,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     #[command(flatten)]
-    Operation(Operation),
+    Operation(Box<Operation>),
     /// Create or upgrade Relayer's tables
     Migrate(migrate::Args),
     /// Print a completion script for a shell

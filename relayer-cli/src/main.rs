@@ -38,7 +38,7 @@ async fn run(Cli { command, database, .. }: Cli, out: Output) -> Result<()> {
             clap_complete::generate(shell, &mut Cli::command(), "relayer", &mut script);
             return out.bytes(&script);
         }
-        Command::Operation(operation) => operation,
+        Command::Operation(operation) => *operation,
     };
     let admin = database.admin().await?;
     let result = match operation {

@@ -34,7 +34,7 @@ impl<T: Display> Key<Option<()>> for Option<T> {
     }
 }
 
-/// Finds out whether `T` implements `JsonSchema`: if not, `schema` is looked up on [`NoSchema`].
+/// Finds out whether `T` implements `JsonSchema`: if not, `schema` is looked up on `NoSchema`.
 pub fn probe<T>() -> Probe<T> {
     Probe(PhantomData)
 }
