@@ -210,7 +210,7 @@ impl Runner {
         let outcome = match attempt.tx.core().link.commit(opening, limit).await {
             Commit::Done(claimed) => {
                 let chained = next.zip(claimed).map(|((id, plan), is_new)| Claim { id, is_new, plan });
-                written.into_iter().for_each(Written::committed);
+                written.into_iter().for_each(|written| written.committed_with(chained.is_some()));
                 let outcome = match faults.strike_after(Step::CommitReply) {
                     Err(error) => unknown(&*error),
                     Ok(()) if is_new => Outcome::Committed,

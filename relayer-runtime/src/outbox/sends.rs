@@ -161,11 +161,17 @@ impl Sends {
 
 impl Written {
     pub(crate) fn committed(self) {
+        self.committed_with(false);
+    }
+
+    /// `more_follow` says that the sender has begun its next transaction already.
+    pub(crate) fn committed_with(self, more_follow: bool) {
         if let Some(Handed { dispatcher, rows }) = self.handed {
             dispatcher.take(rows);
         }
         self.outbox.count_queued(self.queued);
-        self.outbox.store.announce(self.hints);
+        let store = &self.outbox.store;
+        if more_follow { store.announce_unhurried(self.hints) } else { store.announce(self.hints) }
     }
 
     /// For a caller's own transaction, whose commit cannot be seen. Most end soon.

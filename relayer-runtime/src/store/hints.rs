@@ -1,6 +1,7 @@
 //! Word that a lane has new rows. A hint only saves time: polling finds every row without it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -12,6 +13,8 @@ use super::{Store, sql_file};
 
 /// The least time between two NOTIFY statements, each of which takes a cluster-wide lock.
 const NOTIFY_PACE: Duration = Duration::from_millis(40);
+/// How many such pauses a hint can wait, when its sender is working through a backlog.
+const UNHURRIED_PAUSES: usize = 6;
 
 /// The hints of one store. A hint is a lane's name after `>` (due rows), `+` (ordered arrivals),
 /// `@` (rows that fall due later) or `?` (a new subscriber).
@@ -24,6 +27,7 @@ pub(crate) struct Hints {
     lanes: Mutex<HashMap<String, Weak<LaneSignal>>>,
     /// `Some` while a task is notifying.
     unannounced: Mutex<Option<BTreeSet<String>>>,
+    is_hurried: AtomicBool,
 }
 
 /// Wakes the reader of one lane.
@@ -52,6 +56,7 @@ impl Hints {
             new_subscriber: Notify::new(),
             lanes: Mutex::default(),
             unannounced: Mutex::default(),
+            is_hurried: AtomicBool::new(false),
         }
     }
 
@@ -91,6 +96,12 @@ impl Hints {
 impl Store {
     /// Passes hints to this process at once, and to the others soon. Call it after the commit.
     pub(crate) fn announce(self: &Arc<Self>, hints: impl IntoIterator<Item = String>) {
+        self.announce_unhurried(hints);
+        self.hints.is_hurried.store(true, Relaxed);
+    }
+
+    /// Like [`announce`](Self::announce), when more will follow at once.
+    pub(crate) fn announce_unhurried(self: &Arc<Self>, hints: impl IntoIterator<Item = String>) {
         let mut hints = hints.into_iter().inspect(|hint| self.hints.hear(hint)).peekable();
         if hints.peek().is_none() || self.database.behind_pooler {
             return hints.for_each(drop);
@@ -104,6 +115,7 @@ impl Store {
 
     /// Waits until every hint so far has been passed on, or has failed to be.
     pub(crate) async fn announced(&self) {
+        self.hints.is_hurried.store(true, Relaxed);
         while self.hints.unannounced.lock().is_some() {
             tokio::time::sleep(NOTIFY_PACE / 8).await;
         }
@@ -115,13 +127,19 @@ impl Store {
                 let mut unannounced = self.hints.unannounced.lock();
                 let Some(hints) = unannounced.take().filter(|hints| !hints.is_empty()) else { return };
                 *unannounced = Some(BTreeSet::new());
+                self.hints.is_hurried.store(false, Relaxed);
                 hints.iter().map(|hint| format!("{}{hint}", self.hints.sender)).collect()
             };
             let notify = sqlx::query(sql_file!("notify")).bind(&self.hints.channel).bind(payloads);
             if let Err(error) = self.database.fetch(notify).await {
                 tracing::debug!(%error, "could not notify other replicas, which will poll");
             }
-            tokio::time::sleep(NOTIFY_PACE).await;
+            for _ in 0..UNHURRIED_PAUSES {
+                tokio::time::sleep(NOTIFY_PACE).await;
+                if self.hints.is_hurried.load(Relaxed) {
+                    break;
+                }
+            }
         }
     }
 }

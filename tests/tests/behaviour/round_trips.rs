@@ -31,7 +31,9 @@ async fn round_trips_a_message(sends: i32) -> f64 {
     app.stop().await;
     assert_eq!(world.count("relayer.messages").await, i64::from(MESSAGES * sends));
     assert_eq!(world.count("relayer.messages where lane <> 'destination'").await, 0);
-    (proxy.round_trips() - before) as f64 / f64::from(MESSAGES) - 1.0
+    let added = (proxy.round_trips() - before) as f64 / f64::from(MESSAGES) - 1.0;
+    println!("{added:.3} round trips added, with {sends} sends");
+    added
 }
 
 #[tokio::test]
