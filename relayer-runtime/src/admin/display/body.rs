@@ -98,6 +98,19 @@ mod tests {
     }
 
     #[test]
+    fn no_body_panics_or_shows_a_control_character() {
+        let pieces = "://|:\\/\\/|password|PWD|=|@|:|/|\"|\\|'|&| |[|]|{|}|,|1|é|İ|\u{a0}|\n|\x1b|\0|http";
+        let pieces: Vec<&[u8]> = pieces.split('|').map(str::as_bytes).chain([&b"\xff"[..]]).collect();
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let bytes: Vec<u8> =
+                (0..rng.usize(..24)).flat_map(|_| pieces[rng.usize(..pieces.len())]).copied().collect();
+            let shown = body(&bytes).text;
+            assert!(!shown.contains(|c: char| c.is_control() && c != '\n'), "{shown:?}");
+        }
+    }
+
+    #[test]
     fn other_bytes_are_dumped() {
         assert_eq!(body(b"\xffa\x1b").text, format!("0000  {:48} .a.\n", "ff 61 1b"));
     }

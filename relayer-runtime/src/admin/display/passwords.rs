@@ -3,19 +3,23 @@ const MASK: &str = "***";
 /// Replaces the password of each URL in `text`, and each value after `password=`, with `***`.
 pub fn mask_passwords(text: &str) -> String {
     // Some JSON writers escape their slashes.
-    let text = mask_after(text, "://", url_password);
-    let text = mask_after(&text, r":\/\/", url_password);
-    ["password", "passwd", "pwd"].iter().fold(text, |text, name| mask_after(&text, name, parameter_value))
+    let text = ["://", r":\/\/"].iter().fold(text.to_owned(), |text, slashes| {
+        mask_after(&text, slashes, |before, rest| url_password(before, rest.split(slashes).next()?))
+    });
+    let names = ["password", "passwd", "pwd"];
+    names.iter().fold(text, |text, name| mask_after(&text, name, |_, rest| parameter_value(rest)))
 }
 
-/// Masks what `secret` finds in each stretch of text that follows `marker`.
-fn mask_after(text: &str, marker: &str, secret: fn(&str, &str) -> Option<(usize, usize)>) -> String {
+/// Masks what `secret` finds in the text that follows each `marker`.
+fn mask_after(text: &str, marker: &str, secret: impl Fn(&str, &str) -> Option<(usize, usize)>) -> String {
     let lower = text.to_ascii_lowercase();
-    let mut starts = lower.match_indices(marker).map(|(at, _)| at + marker.len()).peekable();
     let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
-    while let Some(start) = starts.next() {
-        let stretch = &text[start..starts.peek().copied().unwrap_or(text.len())];
-        if let Some((from, to)) = secret(&lower[..start - marker.len()], stretch).filter(|(from, to)| from < to) {
+    for (at, _) in lower.match_indices(marker) {
+        let start = at + marker.len();
+        // A password can hold the marker too.
+        if at >= copied
+            && let Some((from, to)) = secret(&lower[..at], &text[start..]).filter(|(from, to)| from < to)
+        {
             masked.extend([&text[copied..start + from], MASK]);
             copied = start + to;
         }
@@ -35,7 +39,7 @@ fn url_password(before: &str, rest: &str) -> Option<(usize, usize)> {
 }
 
 /// A quoted value runs to its closing quote, which inside JSON has a backslash before it.
-fn parameter_value(_: &str, rest: &str) -> Option<(usize, usize)> {
+fn parameter_value(rest: &str) -> Option<(usize, usize)> {
     let value = rest.trim_start_matches(' ').strip_prefix('=')?.trim_start_matches(' ');
     let quote = ["\\\"", "\"", "'"].into_iter().find(|quote| value.starts_with(quote));
     let inside = &value[quote.map_or(0, str::len)..];
@@ -63,6 +67,7 @@ mod tests {
             ("postgres://app:7/xYz@db", "postgres://app:***@db"),
             ("host=db password = 'a b' user=x", "host=db password = '***' user=x"),
             (r#"{"dsn":"pwd=\"a b\"","to":"password="x""}"#, r#"{"dsn":"pwd=\"***\"","to":"password="***""}"#),
+            ("password=Password123! pwd='my pwd=x'", "password=*** pwd='***'"),
             ("https://me:1234@host", "https://me:***@host"),
         ] {
             assert_eq!(mask_passwords(text), masked);
