@@ -6,7 +6,7 @@ use tokio_util::task::TaskTracker;
 
 /// A group of background tasks that shuts down together, in three steps.
 #[derive(Clone)]
-pub(crate) struct Stage {
+pub(crate) struct TaskGroup {
     /// Take no new work.
     pub(crate) stop: CancellationToken,
     /// Roll back what is still running.
@@ -16,7 +16,7 @@ pub(crate) struct Stage {
     tasks: TaskTracker,
 }
 
-impl Stage {
+impl TaskGroup {
     /// Cancelling `app` ends every task at once.
     pub(crate) fn new(app: &CancellationToken) -> Self {
         let tear_down = app.child_token();

@@ -44,7 +44,7 @@ pub async fn replay(lab: &Lab, scale: Scale) -> Result<()> {
     for letters in [10_000, 100_000].map(|letters| scale.of(letters)) {
         let (mut database, pool, app) = open(lab).await?;
         relayer::load(&app, &Job::of(letters), Duration::ZERO).await?;
-        sqlx::raw_sql(sql!("bury_all")).execute(&pool).await?;
+        sqlx::raw_sql(sql!("dead_letter_all")).execute(&pool).await?;
         let started = Instant::now();
         let replayed = app.admin::<Db>()?.replay(&DeadLetterFilter::all()).await?;
         let (elapsed, queued) = (started.elapsed(), database.count(sql!("rows")).await?);

@@ -1,5 +1,5 @@
 -- Writes dead letters. Each replaces its leased row, or has a null p_seqs and came from a broker.
-create function {bury}(
+create function {dead_letter}(
     p_lane text, p_block_keys boolean, p_ids uuid[], p_seqs bigint[], p_leases bigint[],
     p_identities uuid[], p_message_ids text[], p_types text[], p_keys text[], p_headers text[], p_bodies bytea[],
     p_attempts integer[], p_causes text[], p_histories text[]
@@ -43,7 +43,7 @@ begin
 end $$;
 
 -- Replays or discards dead letters, and returns the consumer of each one that was still there.
-create function {exhume}(p_ids bigint[], p_replay boolean) returns setof text language plpgsql as $$
+create function {take_dead_letters}(p_ids bigint[], p_replay boolean) returns setof text language plpgsql as $$
 declare
     one_lane text;
     one_id bigint;

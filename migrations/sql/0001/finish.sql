@@ -5,7 +5,7 @@ declare
 begin
     foreach name in array array[
         '{lease}', '{renew}', '{finish}', '{put_back}', '{advance}', '{set_aside}', '{retry_unroutable}',
-        '{line_up}', '{bury}', '{exhume}', '{poll}', '{still_needed}', '{may_skip_outbox}'
+        '{line_up}', '{dead_letter}', '{take_dead_letters}', '{poll}', '{still_needed}', '{may_skip_outbox}'
     ] loop
         execute format(
             'alter function %s set enable_seqscan = off set enable_bitmapscan = off set jit = off '

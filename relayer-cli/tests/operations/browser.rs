@@ -54,8 +54,8 @@ async fn a_failed_message_is_noticed_found_and_replayed_by_keyboard_and_handled_
 #[tokio::test(flavor = "multi_thread")]
 async fn under_a_prefix_someone_signs_in_pages_through_a_cause_and_discards_what_was_confirmed() {
     let world = World::new().await;
-    world.bury(70, "billing", "order {n} has no address", "0").await;
-    world.bury(2, "billing", "the card was declined", "0").await;
+    world.add_dead_letters(70, "billing", "order {n} has no address", "0").await;
+    world.add_dead_letters(2, "billing", "the card was declined", "0").await;
     let dashboard = Dashboard::with_token(world.admin.clone(), "a-token-of-some-length").unwrap();
     let port = serve(axum::Router::new().nest_service("/staff/ops", dashboard.into_router())).await;
     let browser = Browser::start().await;
@@ -71,7 +71,7 @@ async fn under_a_prefix_someone_signs_in_pages_through_a_cause_and_discards_what
     browser.until_shows("tbody tr", "order 20 has").await;
     browser.click("a[href^=discard]");
     browser.until_shows("h1", "Discard 70 dead letters?").await;
-    world.bury(1, "billing", "order {n} has no address", "0").await;
+    world.add_dead_letters(1, "billing", "order {n} has no address", "0").await;
     browser.click("#confirm");
     browser.until_shows("main", "Discarded 70 dead letters.").await;
     assert_eq!(world.count("relayer.dead_letters").await, 3);
@@ -87,7 +87,7 @@ async fn under_a_prefix_someone_signs_in_pages_through_a_cause_and_discards_what
 #[tokio::test(flavor = "multi_thread")]
 async fn stored_text_stays_text_and_another_site_can_neither_read_nor_act() {
     let world = World::new().await;
-    world.bury(1, "billing", HOSTILE, "0").await;
+    world.add_dead_letters(1, "billing", HOSTILE, "0").await;
     world
         .execute(
             "update relayer.dead_letters set key = cause, message_type = cause, blocks_key = true, message_id = 'x',

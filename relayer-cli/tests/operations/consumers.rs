@@ -5,7 +5,7 @@ async fn removing_a_consumer_ends_its_subscription_and_keeps_its_dead_letters() 
     let world = World::new().await;
     world.place(1).await;
     world.post("a", 2).await;
-    world.bury(2, "billing", "declined", "0").await;
+    world.add_dead_letters(2, "billing", "declined", "0").await;
     assert_shows(&world.run(&["consumers", "list"]).ok(), "ledger postgres yes");
 
     world.run(&["consumers", "remove", "biling", "--yes"]).fails(3, "no consumer `biling`");

@@ -48,7 +48,7 @@ async fn it_binds_to_loopback_and_any_other_address_needs_a_long_token() {
 #[tokio::test]
 async fn requests_from_other_sites_and_under_other_names_are_refused() {
     let world = World::new().await;
-    world.bury(1, "billing", "declined", "0").await;
+    world.add_dead_letters(1, "billing", "declined", "0").await;
     let served = world.dashboard(&["--no-login"]);
     let url = &served.url;
     for host in ["other.test", "localhost.other.test:80", "127.0.0.1.other.test"] {
@@ -78,7 +78,7 @@ async fn requests_from_other_sites_and_under_other_names_are_refused() {
 #[tokio::test]
 async fn a_form_that_is_unconfirmed_misspelt_or_read_only_changes_nothing() {
     let world = World::new().await;
-    world.bury(2, "billing", "declined", "0").await;
+    world.add_dead_letters(2, "billing", "declined", "0").await;
     let served = world.dashboard(&["--no-login"]);
     let confirmed = "as_of=9000000000000000";
     for form in ["", "id=", "consumer=billing", &format!("{confirmed}&consumr=x"), &format!("{confirmed}&age=old")] {
@@ -103,7 +103,7 @@ async fn by_default_only_someone_with_the_printed_link_gets_in() {
 #[tokio::test]
 async fn only_the_token_or_a_live_session_gets_in() {
     let world = World::new().await;
-    world.bury(1, "billing", "declined", "0").await;
+    world.add_dead_letters(1, "billing", "declined", "0").await;
     let served = world.dashboard(&["--token", TOKEN]);
     let url = &served.url;
     for page in [
@@ -154,7 +154,7 @@ async fn an_app_mounts_it_under_its_own_path_and_names() {
 #[tokio::test]
 async fn odd_requests_and_a_failing_database_get_an_answer() {
     let world = World::new().await;
-    world.bury(1, "billing", "declined", "0").await;
+    world.add_dead_letters(1, "billing", "declined", "0").await;
     let served = world.dashboard(&["--no-login"]);
     for (page, status, text) in [
         ("letter?id=9", 404, "No such dead letter"),

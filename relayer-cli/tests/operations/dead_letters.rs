@@ -30,7 +30,7 @@ async fn a_failed_message_is_found_shown_replayed_and_handled_once() {
 #[tokio::test]
 async fn a_running_app_is_told_of_a_replay_and_a_send_before_the_command_exits() {
     let world = World::new().await;
-    world.bury(1, "billing", "declined", "0").await;
+    world.add_dead_letters(1, "billing", "declined", "0").await;
     let mut listener = sqlx::postgres::PgListener::connect_with(world.database.pool()).await.unwrap();
     listener.listen("relayer.messages").await.unwrap();
     for (args, hint) in [(["dead", "replay", "--all"], " >billing"), (["send", "orders.placed", "{}"], " >")] {
@@ -43,9 +43,9 @@ async fn a_running_app_is_told_of_a_replay_and_a_send_before_the_command_exits()
 #[tokio::test]
 async fn each_filter_narrows_lists_and_changes_alike() {
     let world = World::new().await;
-    world.bury(3, "billing", "Card {n} declined", "10 days").await;
-    world.bury(4, "billing", "100% of the quota is used", "1 minute").await;
-    world.bury(5, "ledger", "Card {n} declined", "1 minute").await;
+    world.add_dead_letters(3, "billing", "Card {n} declined", "10 days").await;
+    world.add_dead_letters(4, "billing", "100% of the quota is used", "1 minute").await;
+    world.add_dead_letters(5, "ledger", "Card {n} declined", "1 minute").await;
     world.execute("update relayer.dead_letters set message_type = 'other', key = 'k' where id = 12").await;
     let causes = world.json(&["dead", "causes"]);
     assert_eq!(Vec::from_iter(causes.as_array().unwrap().iter().map(|cause| &cause["letters"])), [5, 4, 3]);
@@ -78,7 +78,7 @@ async fn each_filter_narrows_lists_and_changes_alike() {
 #[tokio::test]
 async fn a_list_goes_on_where_it_stopped() {
     let world = World::new().await;
-    world.bury(3, "billing", "declined", "0").await;
+    world.add_dead_letters(3, "billing", "declined", "0").await;
     assert_shows(&world.run(&["dead", "list", "--limit", "2"]).stderr, "--before 2");
     let rest = world.json(&["dead", "list", "--limit", "2", "--before", "2"]);
     assert_eq!((rest.as_array().unwrap().len(), &rest[0]["id"]), (1, &json!(1)));
@@ -87,7 +87,7 @@ async fn a_list_goes_on_where_it_stopped() {
 #[tokio::test]
 async fn a_slip_never_changes_every_letter() {
     let world = World::new().await;
-    world.bury(3, "billing", "declined", "0").await;
+    world.add_dead_letters(3, "billing", "declined", "0").await;
     world.run(&["dead", "discard", "--yes"]).fails(2, "or --all");
     world.run(&["dead", "replay"]).fails(2, "or --all");
     world.run(&["dead", "discard", "--yes", "--error", ""]).fails(2, "it is empty");
@@ -100,7 +100,7 @@ async fn a_slip_never_changes_every_letter() {
 #[tokio::test]
 async fn discarding_asks_first_and_spares_what_fails_meanwhile() {
     let world = World::new().await;
-    world.bury(3, "billing", "old", "0").await;
+    world.add_dead_letters(3, "billing", "old", "0").await;
     for (answer, code, left) in [("\n", 6, 4), ("Y\n", 0, 1)] {
         let (mut keyboard, terminal) = pty_process::blocking::open().unwrap();
         let terminal = std::os::fd::AsFd::as_fd(&terminal).try_clone_to_owned().unwrap();
@@ -110,7 +110,7 @@ async fn discarding_asks_first_and_spares_what_fails_meanwhile() {
         let mut question = Vec::new();
         BufReader::new(process.0.stderr.as_mut().unwrap()).read_until(b']', &mut question).unwrap();
         assert_shows(&String::from_utf8_lossy(&question), "dead letters for good? [y/N]");
-        world.bury(1, "billing", "new", "0").await;
+        world.add_dead_letters(1, "billing", "new", "0").await;
         keyboard.write_all(answer.as_bytes()).unwrap();
         assert_eq!(process.0.wait().unwrap().code(), Some(code));
         assert_eq!(world.count("relayer.dead_letters").await, left);
@@ -120,7 +120,7 @@ async fn discarding_asks_first_and_spares_what_fails_meanwhile() {
 #[tokio::test(flavor = "multi_thread")]
 async fn two_people_replaying_at_once_deliver_each_message_once() {
     let world = World::new().await;
-    world.bury(3500, "billing", "declined", "0").await;
+    world.add_dead_letters(3500, "billing", "declined", "0").await;
     // Holding one letter makes both commands choose the same first batch.
     let mut holder = world.database.pool().begin().await.unwrap();
     sqlx::query("select from relayer.dead_letters where id = 1 for update").execute(&mut *holder).await.unwrap();
@@ -137,12 +137,12 @@ async fn two_people_replaying_at_once_deliver_each_message_once() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_bulk_replay_does_not_chase_letters_that_fail_meanwhile() {
     let world = World::new().await;
-    world.bury(2500, "billing", "old", "0").await;
+    world.add_dead_letters(2500, "billing", "old", "0").await;
     let mut reports = Vec::new();
     let report = |progress: relayer_runtime::admin::Progress| {
         reports.push((progress.done, progress.total));
         if reports.len() < 10 {
-            let fail_again = world.bury(1, "billing", "again", "0");
+            let fail_again = world.add_dead_letters(1, "billing", "again", "0");
             tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(fail_again));
         }
     };
@@ -173,7 +173,7 @@ async fn a_blocked_key_goes_on_in_order_after_a_replay_or_a_discard() {
 async fn stored_text_cannot_drive_the_terminal_or_show_a_password() {
     let world = World::new().await;
     world.post("a", 1).await;
-    world.bury(1, "ledger", HOSTILE, "0").await;
+    world.add_dead_letters(1, "ledger", HOSTILE, "0").await;
     world
         .execute(
             "update relayer.dead_letters set key = cause, message_type = cause, message_id = cause, blocks_key = true,
@@ -206,7 +206,7 @@ async fn stored_text_cannot_drive_the_terminal_or_show_a_password() {
 #[tokio::test]
 async fn a_huge_binary_body_is_cut_for_people_and_exact_for_files() {
     let world = World::new().await;
-    world.bury(1, "billing", "not JSON", "0").await;
+    world.add_dead_letters(1, "billing", "not JSON", "0").await;
     world.execute("update relayer.dead_letters set body = decode(repeat('ff001b', 400000), 'hex')").await;
     let shown = world.run(&["dead", "show", "1"]).ok();
     assert!(shown.len() < 20_000 && shown.contains("ff 00 1b") && shown.contains("--body"), "{shown}");
@@ -217,7 +217,7 @@ async fn a_huge_binary_body_is_cut_for_people_and_exact_for_files() {
 #[tokio::test]
 async fn a_foreign_id_chooses_only_its_own_letter() {
     let world = World::new().await;
-    world.bury(4, "billing", "failed", "1 min").await;
+    world.add_dead_letters(4, "billing", "failed", "1 min").await;
     let ids = "array['order112', 'ORDER-1-12', '4', 'other']";
     world.execute(&format!("update relayer.dead_letters set message_id = ({ids})[id]")).await;
     world.run(&["dead", "discard", "4", "--yes"]).fails(2, "write --number 4 or --message-id 4");

@@ -89,7 +89,7 @@ async fn after_a_reload_either_schema_leads_to_all_rows() {
     migrate(&mut conn, &Location::new("next", "").unwrap()).await.unwrap();
     let later = || SendOptions::new().delay(Duration::from_secs(7200));
     world.send(Placed { n: 1 }, later()).await;
-    world.bury(1, "billing", "declined", "0").await;
+    world.add_dead_letters(1, "billing", "declined", "0").await;
     world.app.reload::<Db>(ContextOptions::new().schema("next")).await.unwrap();
     world.send(Placed { n: 2 }, later()).await;
     world.start();
@@ -115,7 +115,7 @@ async fn throughput_counts_each_message_once_across_a_change_of_retention() {
         world.until("relayer.inbox", 3 * round).await;
     }
     world.until("relayer.dead_letters", 3).await;
-    world.bury(5, "billing", "long ago", "1 day").await;
+    world.add_dead_letters(5, "billing", "long ago", "1 day").await;
     let steps = world.admin.throughput(Duration::from_secs(10), 60).await.unwrap();
     let totals =
         steps.iter().fold((0, 0), |(processed, dead), step| (processed + step.processed, dead + step.dead_letters));

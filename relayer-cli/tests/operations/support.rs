@@ -102,7 +102,7 @@ impl World {
     }
 
     /// Writes dead letters for the orders from 1 to `letters`, far faster than failing them would.
-    pub async fn bury(&self, letters: i64, consumer: &str, cause: &str, age: &str) {
+    pub async fn add_dead_letters(&self, letters: i64, consumer: &str, cause: &str, age: &str) {
         let insert = "insert into relayer.dead_letters (inbox_id, message_id, failed_at, attempts, ordered, blocks_key, \
                 consumer, message_type, headers, body, cause, history) \
             select id, id::text, now() - $4::interval, 2, false, false, $2, 'orders.placed', '{}', \

@@ -36,8 +36,15 @@ pub struct Backlog {
 #[derive(Default)]
 pub(super) struct Counter {
     turn: Arc<tokio::sync::Mutex<()>>,
-    /// The last count if it was large, and until when it is used.
-    pub(super) large: Mutex<Option<(Vec<Backlog>, Instant)>>,
+    pub(super) last: Mutex<Option<Count>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Count {
+    backlog: Vec<Backlog>,
+    ended_at: Instant,
+    /// Zero unless it was large.
+    good_for: Duration,
 }
 
 impl Admin {
@@ -47,26 +54,32 @@ impl Admin {
     /// It is meant for health probes and gauges, and fails whenever the database does. From 100,000
     /// rows on, a count is given again for a while, so that counting takes 2% of a connection's time.
     pub async fn backlog(&self) -> Result<Vec<Backlog>, Error> {
+        self.recent_backlog(Duration::ZERO).await
+    }
+
+    /// For a caller that can do with any count up to `age` old.
+    pub(crate) async fn recent_backlog(&self, age: Duration) -> Result<Vec<Backlog>, Error> {
         let locations = self.0.home.locations(&[Role::Outbox]).await?;
         let count = async {
             let turn = self.0.counter.turn.clone().lock_owned().await;
+            let last = self.0.counter.last.lock().clone();
+            if let Some(last) = last.filter(|last| last.ended_at.elapsed() < last.good_for.max(age)) {
+                return Ok(last.backlog);
+            }
             let admin = self.clone();
             // The server would go on counting after a probe gave up, so the answer is kept for the next one.
             let task = tokio::spawn(async move { (admin.count_backlog(locations).await, turn).0 });
             task.await.map_err(|error| sqlx::Error::Io(error.into()))?
         };
-        let earlier = self.0.counter.large.lock().clone();
-        match earlier {
-            Some((earlier, _)) => tokio::time::timeout(PATIENCE, count).await.unwrap_or(Ok(earlier)),
+        let last = self.0.counter.last.lock().clone();
+        match last.filter(|last| !last.good_for.max(age).is_zero()) {
+            Some(last) => tokio::time::timeout(PATIENCE, count).await.unwrap_or(Ok(last.backlog)),
             None => count.await,
         }
     }
 
     async fn count_backlog(&self, locations: Vec<Location>) -> Result<Vec<Backlog>, Error> {
         let started = Instant::now();
-        if let Some((backlog, _)) = self.0.counter.large.lock().as_ref().filter(|(_, until)| started < *until) {
-            return Ok(backlog.clone());
-        }
         let mut lanes = BTreeMap::new();
         for location in locations {
             // A probe does not queue behind operators, and gives up on a silent server as soon as the app does.
@@ -79,8 +92,8 @@ impl Admin {
             oldest: total.oldest,
         });
         let backlog: Vec<_> = backlog.collect();
-        let until = Instant::now() + started.elapsed() * REUSE;
-        *self.0.counter.large.lock() = (rows >= LARGE).then(|| (backlog.clone(), until));
+        let good_for = if rows >= LARGE { started.elapsed() * REUSE } else { Duration::ZERO };
+        *self.0.counter.last.lock() = Some(Count { backlog: backlog.clone(), ended_at: Instant::now(), good_for });
         Ok(backlog)
     }
 }

@@ -46,7 +46,7 @@ pub(super) fn epoch_seconds(time: SystemTime) -> f64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().min(LATEST).as_secs_f64()
 }
 
-pub(super) fn seconds<S: Serializer>(span: &(impl Copy + Into<Option<Duration>>), out: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn seconds<S: Serializer>(span: &(impl Copy + Into<Option<Duration>>), out: S) -> Result<S::Ok, S::Error> {
     (*span).into().map(|span| span.as_millis() as f64 / 1e3).serialize(out)
 }
 

@@ -67,7 +67,7 @@ impl Admin {
             return Err(Error::Refused("a consumer's name cannot be empty".into()));
         }
         let row = self.fetch_one(self.query(sql_file!("admin/remove_consumer")).bind(storable(name.into()))).await?;
-        *self.0.counter.large.lock() = None;
+        *self.0.counter.last.lock() = None;
         let transports: Option<Vec<String>> = row.try_get("its_transports")?;
         Ok(Removal {
             found: row.try_get("known")?,

@@ -5,11 +5,8 @@ use uuid::Uuid;
 use super::Admin;
 use super::columns::epoch_seconds;
 use crate::message::identity;
-use crate::store::{Query, sql_file};
+use crate::store::{LONGEST_SPAN, Query, sql_file};
 use crate::text::storable;
-
-/// Keeps a cut-off inside PostgreSQL's range.
-const LONGEST_AGE: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
 
 /// Chooses dead letters. A letter must meet every condition, and have one of the ids if any is given.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,12 +97,12 @@ impl DeadLetterFilter {
 
     /// The letters that failed at least this long ago.
     pub fn older_than(self, age: Duration) -> Self {
-        Self { older_than: Some(age.min(LONGEST_AGE)), ..self }
+        Self { older_than: Some(age.min(LONGEST_SPAN)), ..self }
     }
 
     /// The letters that failed at most this long ago.
     pub fn newer_than(self, age: Duration) -> Self {
-        Self { newer_than: Some(age.min(LONGEST_AGE)), ..self }
+        Self { newer_than: Some(age.min(LONGEST_SPAN)), ..self }
     }
 
     /// Leaves out the letters that failed later, and counts ages from this time. With

@@ -5,7 +5,7 @@ use sqlx::Row;
 use super::columns::Columns;
 use super::{Admin, DeadLetterFilter};
 use crate::error::Error;
-use crate::store::sql_file;
+use crate::store::{Hint, sql_file};
 
 /// A batch holds up its consumers' ordered messages, so it is kept short.
 const BATCH_LETTERS: i64 = 1000;
@@ -43,7 +43,7 @@ impl Admin {
         filter: &DeadLetterFilter,
         report: impl FnMut(Progress),
     ) -> Result<u64, Error> {
-        self.exhume(filter, true, report).await
+        self.take_dead_letters(filter, true, report).await
     }
 
     /// Does what [`discard`](Self::discard) does, and reports at the start and after each batch.
@@ -52,10 +52,10 @@ impl Admin {
         filter: &DeadLetterFilter,
         report: impl FnMut(Progress),
     ) -> Result<u64, Error> {
-        self.exhume(filter, false, report).await
+        self.take_dead_letters(filter, false, report).await
     }
 
-    async fn exhume(
+    async fn take_dead_letters(
         &self,
         filter: &DeadLetterFilter,
         replay: bool,
@@ -71,9 +71,9 @@ impl Admin {
             let ids = self.fetch_as(next.bind(BATCH_LETTERS).bind(BATCH_BYTES), |row| row.try_get::<i64, _>(0)).await?;
             let Some(&last) = ids.last() else { break };
             after = last;
-            for row in self.fetch(self.query(sql_file!("admin/exhume")).bind(ids).bind(replay)).await? {
+            for row in self.fetch(self.query(sql_file!("admin/take_dead_letters")).bind(ids).bind(replay)).await? {
                 let consumer: &str = row.try_get("consumer")?;
-                self.0.home.announce([format!(">{consumer}"), format!("+{consumer}")]);
+                self.0.home.announce([Hint::Due.on(consumer), Hint::Arrival.on(consumer)]);
                 progress.done += row.count("letters")?;
             }
             report(progress);

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use backlog::Backlog;
+pub(crate) use columns::seconds;
 pub use consumers::{ConsumerRecord, Removal};
 pub use dead_letters::{BlockedKey, Cause, DeadLetter, DeadLetterDetail, Matches, Page};
 pub use filter::DeadLetterFilter;

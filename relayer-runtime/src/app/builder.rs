@@ -2,13 +2,13 @@ use std::any::type_name;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use opentelemetry::metrics::{Meter, MeterProvider};
+use opentelemetry::metrics::MeterProvider;
 
 use super::{ConsumerOptions, Tuning};
-use crate::boundary::{ScopedService, Services};
+use crate::boundary::ScopedService;
 use crate::context::{ContextId, ContextOptions, DbContext, PostgresPool, Registration};
 use crate::message::{Limits, Message, MessageType};
-use crate::pipeline::{Consumer, Declaration, PipelineBuilder};
+use crate::pipeline::{Consumer, Declaration, PipelineBuilder, Supplies};
 use crate::telemetry::METER;
 use crate::transport::Transport;
 
@@ -16,18 +16,13 @@ use crate::transport::Transport;
 #[derive(Default)]
 #[must_use]
 pub struct RelayerBuilder {
-    pub(crate) contexts: Vec<Registration>,
+    pub(super) supplies: Supplies,
     pub(crate) declarations: Vec<Declaration>,
     /// The handles of the consumers that were named.
     pub(super) registered: HashSet<&'static str>,
     pub(crate) all_consumers: bool,
-    pub(super) services: Services,
     pub(super) transports: Transports,
-    pub(super) limits: Limits,
     pub(super) tuning: Tuning,
-    pub(super) source: Option<String>,
-    pub(super) meter: Option<Meter>,
-    pub(super) migrate: bool,
 }
 
 /// What was said about transports.
@@ -49,7 +44,7 @@ impl RelayerBuilder {
 
     /// Like [`context`](Self::context), with a schema, a retention or other options.
     pub fn context_with<C: DbContext>(mut self, pool: impl PostgresPool, options: ContextOptions) -> Self {
-        self.contexts.push(Registration { id: ContextId::of::<C>(), pool: pool.into_pool(), options });
+        self.supplies.contexts.push(Registration { id: ContextId::of::<C>(), pool: pool.into_pool(), options });
         self
     }
 
@@ -87,19 +82,20 @@ impl RelayerBuilder {
 
     /// Registers a value that handlers can take as [`State<T>`](crate::State).
     pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.services.add_state(value);
+        self.supplies.services.add_state(value);
         self
     }
 
     /// Registers a service that handlers can take as [`Scoped<T>`](crate::Scoped).
     pub fn scoped<T: ScopedService>(mut self) -> Self {
-        self.services.add_scoped::<T>();
+        self.supplies.services.add_scoped::<T>();
         self
     }
 
     /// Creates or upgrades Relayer's tables in [`build`](Self::build). Replicas may race.
-    pub fn migrate(self) -> Self {
-        Self { migrate: true, ..self }
+    pub fn migrate(mut self) -> Self {
+        self.supplies.migrate = true;
+        self
     }
 
     /// The transport of every message type that has no route. Without it, that is the built-in
@@ -143,13 +139,15 @@ impl RelayerBuilder {
     }
 
     /// The CloudEvents `source` of what this app sends: a URI reference such as `/shop/billing`.
-    pub fn source(self, source: impl Into<String>) -> Self {
-        Self { source: Some(source.into()), ..self }
+    pub fn source(mut self, source: impl Into<String>) -> Self {
+        self.supplies.source = Some(source.into());
+        self
     }
 
     /// Sets the size limits.
-    pub fn limits(self, limits: Limits) -> Self {
-        Self { limits, ..self }
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.supplies.limits = limits;
+        self
     }
 
     /// Sets leases, timeouts and prefetch.
@@ -158,15 +156,17 @@ impl RelayerBuilder {
     }
 
     /// Records metrics here, in place of the provider that is global when the app is built.
-    pub fn meter_provider(self, provider: &impl MeterProvider) -> Self {
-        Self { meter: Some(provider.meter(METER)), ..self }
+    pub fn meter_provider(mut self, provider: &impl MeterProvider) -> Self {
+        self.supplies.meter = Some(provider.meter(METER));
+        self
     }
 
     /// Leaves the built-in queue alone in the first context, with nothing dispatched into it.
     #[cfg(feature = "testing")]
     pub(crate) fn without_transports(mut self) -> Self {
-        self.transports = Transports { queue_in: self.contexts.first().map(|first| first.id), ..Transports::default() };
-        self.contexts.iter_mut().for_each(|context| context.options.dispatch = false);
+        self.transports =
+            Transports { queue_in: self.supplies.contexts.first().map(|first| first.id), ..Transports::default() };
+        self.supplies.contexts.iter_mut().for_each(|context| context.options.dispatch = false);
         for declaration in &mut self.declarations {
             declaration.settings.transport = None;
         }

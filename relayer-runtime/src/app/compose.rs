@@ -5,12 +5,9 @@ use std::sync::Arc;
 
 use super::{App, Relayer, RelayerBuilder, Subscriber, routing, subscribing};
 use crate::admin::Admin;
-use crate::context::open_all;
 use crate::error::{Error, Problems};
-use crate::outbox::Sending;
 use crate::pipeline::{Assembly, Declaration, Declared};
 use crate::store::Watching;
-use crate::telemetry::METER;
 
 impl RelayerBuilder {
     /// Checks the wiring, the servers and the tables, and creates the subscriptions.
@@ -29,25 +26,14 @@ impl RelayerBuilder {
         let mut problems = Problems::default();
         self.consult_catalogue(&mut problems);
         self.check_registrations(&mut problems);
-        let Self { limits, tuning, migrate, source, .. } = self;
-        let sending = Arc::new(Sending { limits, source, ..Sending::default() });
-        let contexts = open_all(&self.contexts, &sending, migrate, tuning.network_timeout, &mut problems).await;
+        let tuning = self.tuning;
+        let assembly = self.supplies.open(&self.declarations, tuning.network_timeout, &mut problems).await;
 
-        let meter = self.meter.unwrap_or_else(|| opentelemetry::global::meter(METER));
         let watching = Watching { poll_interval: tuning.poll_interval, vitals: Arc::default() };
-        let routes = self.transports.into_routes(
-            &self.contexts,
-            &contexts,
-            &self.declarations,
-            &watching,
-            &meter,
-            &mut problems,
-        );
+        let routes = self.transports.into_routes(&assembly, &self.declarations, &watching, &mut problems);
         let routes = Arc::new(routes);
         subscribing::connect_all(&routes, tuning.network_timeout, &mut problems).await;
 
-        let services = Arc::new(self.services);
-        let assembly = Assembly { contexts: &contexts, services, limits, meter: meter.clone(), migrate };
         let mut by_name: BTreeMap<String, Vec<Declaration>> = BTreeMap::new();
         self.declarations.into_iter().for_each(|one| by_name.entry(one.name.clone()).or_default().push(one));
         let mut consumers = Vec::new();
@@ -60,6 +46,7 @@ impl RelayerBuilder {
         }
         problems.check()?;
 
+        let Assembly { contexts, sending, meter, .. } = assembly;
         sending.routes.get_or_init(|| routes.clone());
         let admins = contexts.iter().map(|context| Admin::new(context.clone())).collect();
         let (phase, sampler) = Default::default();
@@ -87,19 +74,13 @@ impl RelayerBuilder {
     }
 
     fn check_registrations(&self, problems: &mut Problems) {
-        problems.note("limits", self.limits.validate());
-        self.tuning.problems().chain(self.services.problems()).for_each(|problem| problems.add(problem));
-        if self.contexts.is_empty() && self.declarations.is_empty() {
+        self.tuning.problems().for_each(|problem| problems.add(problem));
+        if self.supplies.contexts.is_empty() && self.declarations.is_empty() {
             problems.add("no context is registered: add `.context::<YourDb>(pool)`");
         }
         let is_reference = |source: &String| !source.is_empty() && source.chars().all(|c| c.is_ascii_graphic());
-        if let Some(source) = self.source.as_ref().filter(|source| !is_reference(source)) {
+        if let Some(source) = self.supplies.source.as_ref().filter(|source| !is_reference(source)) {
             problems.add(format!("the source {source:?} is not a URI reference: write one such as `/shop/billing`"));
-        }
-        for declaration @ Declaration { context, .. } in &self.declarations {
-            if !self.contexts.iter().any(|registration| registration.id == *context) {
-                problems.add(format!("{}: {}", declaration.subject(), context.unregistered()));
-            }
         }
     }
 }

@@ -1,18 +1,19 @@
 //! The health report, and the backlog gauges that share its sample.
 
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use futures_util::future::join_all;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::AsyncInstrument;
 use parking_lot::Mutex;
-use serde::{Serialize, Serializer};
-use tokio::sync::OwnedMutexGuard;
+use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::run::Phase;
 use super::{App, Relayer};
 use crate::admin::Backlog;
+use crate::context::Context;
 use crate::store::within;
 use crate::text::describe;
 
@@ -35,12 +36,8 @@ pub struct Health {
     /// The rows that wait in all contexts, without those that are scheduled for later.
     pub backlog: u64,
     /// The age of the oldest of them. It is `oldest_seconds` in JSON.
-    #[serde(rename = "oldest_seconds", serialize_with = "as_seconds")]
+    #[serde(rename = "oldest_seconds", serialize_with = "crate::admin::seconds")]
     pub oldest: Option<Duration>,
-}
-
-fn as_seconds<S: Serializer>(age: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
-    age.map(|age| age.as_secs_f64()).serialize(serializer)
 }
 
 #[cfg(feature = "axum")]
@@ -54,15 +51,12 @@ impl axum::response::IntoResponse for Health {
 #[derive(Default)]
 pub(super) struct Sampler {
     latest: Mutex<Arc<Sample>>,
-    /// Held by the task that counts.
-    counting: Arc<tokio::sync::Mutex<()>>,
     /// Fires when the gauges are first collected. Until then they cost no query.
     is_collected: CancellationToken,
 }
 
 #[derive(Default)]
 struct Sample {
-    taken_at: Option<Instant>,
     lanes: Vec<(&'static str, Backlog)>,
     is_whole: bool,
 }
@@ -90,34 +84,33 @@ impl App {
             let ping = within(PROBE_TIMEOUT, context.database.fetch(sqlx::query("select"))).await;
             Some(format!("context `{}`: {}", context.id.name, describe(&ping.err()?)))
         });
-        futures_util::future::join_all(pings).await.into_iter().flatten().collect()
+        join_all(pings).await.into_iter().flatten().collect()
     }
 
-    async fn sample(self: &Arc<Self>) -> Arc<Sample> {
-        let refresh = async {
-            let turn = self.sampler.counting.clone().lock_owned().await;
-            if self.sampler.latest.lock().taken_at.is_none_or(|taken_at| taken_at.elapsed() >= FRESH_FOR) {
-                // It goes on when the caller gives up, so that the next caller has its result.
-                let _ = tokio::spawn(self.clone().count(turn)).await;
-            }
-        };
-        let _ = tokio::time::timeout(PROBE_TIMEOUT, refresh).await;
+    async fn sample(&self) -> Arc<Sample> {
+        if let Ok(sample) = tokio::time::timeout(PROBE_TIMEOUT, self.count()).await {
+            *self.sampler.latest.lock() = Arc::new(sample);
+        }
         self.sampler.latest.lock().clone()
     }
 
-    async fn count(self: Arc<Self>, _turn: OwnedMutexGuard<()>) {
-        let mut sample = Sample { is_whole: true, ..Sample::default() };
-        for (place, (context, admin)) in self.contexts.iter().zip(&self.admins).enumerate() {
-            if !self.contexts[..place].iter().any(|earlier| Arc::ptr_eq(&earlier.home, &context.home)) {
-                let lanes = admin.backlog().await;
-                sample.is_whole &= lanes.is_ok();
-                sample.lanes.extend(lanes.into_iter().flatten().map(|lane| (context.id.name, lane)));
-            }
+    async fn count(&self) -> Sample {
+        let owners = self.contexts.iter().zip(&self.admins).filter(|(one, _)| self.owner_of(one).id == one.id);
+        let counts = owners.map(async |(context, admin)| (context.id.name, admin.recent_backlog(FRESH_FOR).await));
+        let mut sample = Sample { is_whole: true, lanes: Vec::new() };
+        for (name, lanes) in join_all(Vec::from_iter(counts)).await {
+            sample.is_whole &= lanes.is_ok();
+            sample.lanes.extend(lanes.into_iter().flatten().map(|lane| (name, lane)));
         }
-        *self.sampler.latest.lock() = Arc::new(Sample { taken_at: Some(Instant::now()), ..sample });
+        sample
     }
 
-    pub(super) async fn sample_for_metrics(self: &Arc<Self>) {
+    /// Tables that several contexts share are counted once, under the first.
+    fn owner_of<'a>(&'a self, context: &'a Context) -> &'a Context {
+        self.contexts.iter().find(|owner| Arc::ptr_eq(&owner.home, &context.home)).map_or(context, |owner| owner)
+    }
+
+    pub(super) async fn sample_for_metrics(&self) {
         self.sampler.is_collected.cancelled().await;
         loop {
             self.sample().await;
@@ -147,7 +140,7 @@ fn observer<T: Default>(app: Weak<App>, value: fn(&Backlog) -> T) -> impl Fn(&dy
         let outboxes = app.contexts.iter().filter(|context| context.id.has_outbox).map(|context| (context, None));
         let consumers = app.consumers.iter().map(|one| (&one.processor.runner.context, Some(one.processor.name())));
         for (context, consumer) in outboxes.chain(consumers) {
-            let owner = app.contexts.iter().find(|owner| Arc::ptr_eq(&owner.home, &context.home)).unwrap_or(context);
+            let owner = app.owner_of(context);
             let mut lanes = sample.lanes.iter().filter(|(name, _)| *name == owner.id.name);
             let lane = lanes.find(|(_, lane)| lane.consumer.as_deref() == consumer);
             let mut attributes = vec![KeyValue::new("relayer.context", context.id.name)];

@@ -2,6 +2,7 @@
 
 mod builder;
 mod compose;
+mod consuming;
 mod health;
 mod options;
 mod routing;

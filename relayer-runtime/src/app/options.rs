@@ -1,7 +1,9 @@
 use std::time::Duration;
 
+use crate::intake::Capacity;
 use crate::pipeline::{RetryPolicy, Settings};
 use crate::store::NETWORK_TIMEOUT;
+use crate::transport::Subscription;
 
 /// Overrides a consumer's attribute at registration, from run-time configuration.
 #[derive(Clone, Debug, Default)]
@@ -80,14 +82,15 @@ pub struct Tuning {
 
 impl Default for Tuning {
     fn default() -> Self {
+        let Subscription { lease, prefetch, prefetch_bytes, .. } = Subscription::new("", Vec::new());
         Self {
-            lease: Duration::from_secs(30),
+            lease,
             poll_interval: Duration::from_millis(500),
             network_timeout: NETWORK_TIMEOUT,
             shutdown_timeout: Duration::from_secs(25),
             cleanup_interval: Duration::from_secs(60),
-            prefetch: 256,
-            prefetch_bytes: 32 * 1024 * 1024,
+            prefetch,
+            prefetch_bytes,
         }
     }
 }
@@ -135,6 +138,10 @@ impl Tuning {
     /// message. The default is 32 MiB.
     pub fn prefetch_bytes(self, prefetch_bytes: usize) -> Self {
         Self { prefetch_bytes, ..self }
+    }
+
+    pub(super) fn capacity(&self, workers: usize, messages: usize) -> Capacity {
+        Capacity { workers, messages: messages.max(workers), bytes: self.prefetch_bytes, lease: self.lease }
     }
 
     pub(super) fn problems(&self) -> impl Iterator<Item = String> {

@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use opentelemetry::metrics::Meter;
-
 use super::Tuning;
 use super::builder::Transports;
 use crate::context::{Context, Registration};
 use crate::error::Problems;
 use crate::intake::Queue;
 use crate::outbox::{NamedTransport, QUEUE, Routes};
-use crate::pipeline::{Declaration, Order};
+use crate::pipeline::{Assembly, Declaration, Order};
 use crate::store::Watching;
 use crate::telemetry::DispatchMetrics;
 use crate::transport::Subscription;
@@ -19,11 +17,9 @@ use crate::transport::Subscription;
 impl Transports {
     pub(super) fn into_routes(
         self,
-        registered: &[Registration],
-        opened: &[Arc<Context>],
+        Assembly { registrations, contexts, meter, .. }: &Assembly,
         declarations: &[Declaration],
         watching: &Watching,
-        meter: &Meter,
         problems: &mut Problems,
     ) -> Routes {
         if self.defaults.len() > 1 {
@@ -34,7 +30,7 @@ impl Transports {
         let mut chosen = self.routes.iter().map(|(_, name)| name).chain(chosen_by_consumers).chain(rerouted_to);
         let needs_queue = self.defaults.is_empty() || chosen.any(|name| name == QUEUE);
         // An app that has moved to a broker keeps the queue if it can, for the rows that were sent for it.
-        let context = self.queue(registered, opened).or_else(|why| if needs_queue { Err(why) } else { Ok(None) });
+        let context = self.queue(registrations, contexts).or_else(|why| if needs_queue { Err(why) } else { Ok(None) });
         let context = problems.note("the built-in queue", context).flatten();
         let direct = context.map(|context| DispatchMetrics::new(meter, context.id.name, QUEUE));
         let queue = context.map(|context| context.home.clone()).map(|store| NamedTransport {

@@ -6,14 +6,12 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::consuming::broker_task;
 use super::{App, Relayer, Subscriber, subscribing};
 use crate::cleanup::Cleanup;
 use crate::dispatch::Dispatching;
 use crate::error::Error;
-use crate::intake::{BrokerSource, Capacity, Feed, Ledger, RowSource, Source};
-use crate::lifecycle::Stage;
-use crate::transport::Demand;
-use crate::worker::{Crew, Gate};
+use crate::lifecycle::TaskGroup;
 
 /// Publishing is cheap beside an attempt, so a dispatcher holds more rows than a consumer.
 const DISPATCH_PREFETCH_FACTOR: usize = 4;
@@ -56,10 +54,9 @@ impl Relayer {
         let app = &self.0;
         let running = Running::start(app)?;
         let [consuming, acknowledging, dispatching, deleting, chores] =
-            [(); 5].map(|()| Stage::new(&running.tear_down));
+            [(); 5].map(|()| TaskGroup::new(&running.tear_down));
         app.start_dispatch(&dispatching, &deleting, &chores);
-        let gate = Gate::default();
-        app.consumers.iter().for_each(|consumer| app.start_consumer(consumer, &gate, &consuming, &acknowledging));
+        app.start_consumers(&consuming, &acknowledging);
         app.start_chores(&chores);
 
         stop.await;
@@ -102,56 +99,14 @@ impl Drop for Running<'_> {
 }
 
 impl App {
-    fn capacity(&self, workers: usize, messages: usize) -> Capacity {
-        Capacity {
-            workers,
-            messages: messages.max(workers),
-            bytes: self.tuning.prefetch_bytes,
-            lease: self.tuning.lease,
-        }
-    }
-
-    fn start_consumer(&self, consumer: &Subscriber, gate: &Gate, consuming: &Stage, acknowledging: &Stage) {
-        let Subscriber { processor, subscriptions } = consumer;
-        let (name, context, vitals) = (processor.name(), &processor.runner.context, &self.watching.vitals);
-        let concurrency = processor.settings.concurrency.unwrap_or(context.database.default_concurrency());
-        let crew = Crew::new(processor.clone(), concurrency, consuming.clone(), gate.clone(), vitals.clone());
-
-        let (home, order) = (&context.home, processor.settings.order);
-        let rows = RowSource::new(home.clone(), name, self.tuning.lease, order, home.watch(name, &self.watching));
-        let mut sources: Vec<(String, Box<dyn Source>)> = vec![(format!("consumer `{name}`"), Box::new(rows))];
-        for (place, subscription) in subscriptions {
-            let named = &self.routes.transports[*place];
-            if !named.is_queue_in(home) {
-                let source = BrokerSource::new(named.transport.clone(), subscription.clone(), processor.clone());
-                sources.push((format!("{} `{}`", broker_task(name), named.name), Box::new(source)));
-            }
-        }
-        for (place, (name, source)) in sources.into_iter().enumerate() {
-            let is_broker = place > 0;
-            let ledger = Ledger::new(self.capacity(concurrency, self.tuning.prefetch));
-            let feed = Arc::new(Feed { name, source, ledger, vitals: vitals.clone() });
-            let (settler, close) = (feed.clone(), acknowledging.stop.clone());
-            acknowledging.spawn(async move { settler.settle(&close).await });
-            let (crew, stop) = (crew.clone(), consuming.stop.clone());
-            consuming.spawn(async move {
-                feed.read(&stop, |deliveries| crew.accept(deliveries)).await;
-                if is_broker {
-                    end_deliveries(&feed, stop).await;
-                }
-                crew.release_waiting();
-            });
-        }
-    }
-
-    fn start_dispatch(&self, stage: &Stage, settling: &Stage, chores: &Stage) {
+    fn start_dispatch(&self, tasks: &TaskGroup, settling: &TaskGroup, chores: &TaskGroup) {
         let messages = self.tuning.prefetch * DISPATCH_PREFETCH_FACTOR;
         let dispatching = Arc::new(Dispatching {
             routes: self.routes.clone(),
-            capacity: self.capacity(messages.div_ceil(4), messages),
+            capacity: self.tuning.capacity(messages.div_ceil(4), messages),
             watching: self.watching.clone(),
             meter: self.meter.clone(),
-            stage: stage.clone(),
+            tasks: tasks.clone(),
             settling: settling.clone(),
         });
         for context in self.contexts.iter().filter(|context| context.dispatch) {
@@ -169,7 +124,7 @@ impl App {
         }
     }
 
-    fn start_chores(self: &Arc<Self>, chores: &Stage) {
+    fn start_chores(self: &Arc<Self>, chores: &TaskGroup) {
         let queue = self.routes.transports.iter().find_map(|named| named.queue.clone());
         for context in self.contexts.iter().filter(|context| context.cleanup) {
             let cleanup = Cleanup {
@@ -212,21 +167,6 @@ impl App {
             }
         }
     }
-}
-
-/// A feed that was full at the stop has not told its receiver. The broker would go on sending, and
-/// hand what is released back to this replica.
-async fn end_deliveries(feed: &Feed, stop: CancellationToken) {
-    let (task, demand) = (format!("{}: receiving", feed.name), Demand { stop, ..Demand::new(1, 1) });
-    if let Ok(arrivals) = feed.vitals.supervise(&task, feed.source.receive(&demand)).await {
-        // Dropping releases them.
-        drop(feed.ledger.admit(arrivals));
-    }
-}
-
-/// How the name of every task starts that reads from a broker for this consumer.
-fn broker_task(consumer: &str) -> String {
-    format!("consumer `{consumer}` on")
 }
 
 /// Listens from the call on, so that an early signal is not missed.

@@ -2,6 +2,8 @@ use std::time::Duration;
 
 use relayer_migrations::Location;
 
+use crate::store::LONGEST_SPAN;
+
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// The options of one context.
@@ -65,7 +67,7 @@ impl ContextOptions {
 
     /// Checks the options, and returns where they put the tables.
     pub(super) fn validate(&self) -> Result<Location, String> {
-        if self.retention < Duration::from_millis(1) || self.retention > 365_000 * DAY {
+        if self.retention < Duration::from_millis(1) || self.retention > LONGEST_SPAN {
             return Err(format!("the retention {:?} must be between 1 ms and 1,000 years", self.retention));
         }
         Location::new(&self.schema, &self.prefix).map_err(|error| error.to_string())

@@ -10,12 +10,12 @@ use publisher::{Publisher, SHORT_BACKOFF, back_off};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::intake::{Arrival, Capacity, Feed, Handle, Held, Ledger, RowSource};
-use crate::lifecycle::Stage;
+use crate::intake::{Arrival, Capacity, Feed, Handle, Held, Ledger, RowReader};
+use crate::lifecycle::TaskGroup;
 use crate::message::{Envelope, Order};
 use crate::outbox::Routes;
 use crate::store::{Handoff, OUTBOX, RowRef, RowState, Store, Watching};
-use crate::telemetry::DispatchMetrics;
+use crate::telemetry::{DispatchMetrics, Vitals};
 use crate::text::printable;
 
 /// How often one waiting row of each type tries again for a subscriber.
@@ -30,13 +30,13 @@ pub(crate) struct Dispatching {
     pub(crate) watching: Watching,
     pub(crate) meter: Meter,
     /// Reads and publishes.
-    pub(crate) stage: Stage,
+    pub(crate) tasks: TaskGroup,
     /// Deletes rows and puts them back, and so ends later.
-    pub(crate) settling: Stage,
+    pub(crate) settling: TaskGroup,
 }
 
-/// The dispatcher of one outbox.
-struct Dispatcher {
+/// Passes one outbox's rows to the publishers of their transports.
+struct Router {
     ledger: Arc<Ledger>,
     routes: Arc<Routes>,
     /// One for each transport, so that a broker that is down holds up no other.
@@ -61,29 +61,25 @@ impl Dispatching {
                 routes: self.routes.clone(),
                 metrics: DispatchMetrics::new(&self.meter, context, named.transport.system()),
                 vitals: vitals.clone(),
-                stage: self.stage.clone(),
+                tasks: self.tasks.clone(),
             };
-            self.stage.spawn(publisher.run(rows));
+            self.tasks.spawn(publisher.run(rows));
             sender
         });
         let ledger = Ledger::new(self.capacity);
-        let dispatcher = Arc::new(Dispatcher {
-            ledger: ledger.clone(),
-            routes: self.routes.clone(),
-            publishers: publishers.collect(),
-        });
-        *handoff = Some(dispatcher.clone());
+        let router =
+            Arc::new(Router { ledger: ledger.clone(), routes: self.routes.clone(), publishers: publishers.collect() });
+        *handoff = Some(router.clone());
         drop(handoff);
 
-        let source =
-            RowSource::new(store.clone(), OUTBOX, self.capacity.lease, Order::Any, store.watch(OUTBOX, &self.watching));
-        let feed = Arc::new(Feed { name, source: Box::new(source), ledger, vitals: vitals.clone() });
-        let (settler, close) = (feed.clone(), self.settling.stop.clone());
-        self.settling.spawn(async move { settler.settle(&close).await });
-        let (store, stop) = (Dispatched(store.clone()), self.stage.stop.clone());
-        self.stage.spawn(async move {
-            let probing = stop.run_until_cancelled(probe(&store.0, &feed));
-            tokio::join!(feed.read(&stop, |rows| dispatcher.route(rows)), probing);
+        let watch = store.watch(OUTBOX, &self.watching);
+        let rows = RowReader::new(store.clone(), OUTBOX, self.capacity.lease, Order::Any, watch);
+        let feed = Feed::start(name, rows, ledger, vitals.clone(), &self.settling);
+        let vitals = vitals.clone();
+        let (store, stop) = (Dispatched(store.clone()), self.tasks.stop.clone());
+        self.tasks.spawn(async move {
+            let probing = stop.run_until_cancelled(probe(&store.0, &feed.name, &vitals));
+            tokio::join!(feed.read(&stop, |rows| router.route(rows)), probing);
         });
     }
 }
@@ -98,15 +94,15 @@ impl Drop for Dispatched {
 }
 
 /// A broker does not say when a subscriber appears, so a row has to try.
-async fn probe(store: &Store, feed: &Feed) {
-    let task = format!("{}: looking for subscribers", feed.name);
+async fn probe(store: &Store, name: &str, vitals: &Vitals) {
+    let task = format!("{name}: looking for subscribers");
     loop {
-        let _ = feed.vitals.supervise(&task, store.retry_unroutable(None, 1)).await;
+        let _ = vitals.supervise(&task, store.retry_unroutable(None, 1)).await;
         let _ = timeout(PROBE_INTERVAL, store.hints.new_subscriber.notified()).await;
     }
 }
 
-impl Dispatcher {
+impl Router {
     fn route(&self, rows: Vec<Held>) {
         for row in rows {
             match self.routes.for_row(&row.envelope.message_type, row.state.transport.as_deref()) {
@@ -127,7 +123,7 @@ impl Dispatcher {
     }
 }
 
-impl Handoff for Dispatcher {
+impl Handoff for Router {
     fn offer(&self, rows: usize, bytes: usize) -> Option<Duration> {
         self.ledger.has_room(rows, bytes).then_some(self.ledger.capacity.lease)
     }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
 use crate::intake::{Failed, Held, Verdict};
-use crate::lifecycle::Stage;
+use crate::lifecycle::TaskGroup;
 use crate::message::Envelope;
 use crate::outbox::Routes;
 use crate::retry::RetryPolicy;
@@ -35,7 +35,7 @@ pub(super) struct Publisher {
     pub(super) routes: Arc<Routes>,
     pub(super) metrics: DispatchMetrics,
     pub(super) vitals: Arc<Vitals>,
-    pub(super) stage: Stage,
+    pub(super) tasks: TaskGroup,
 }
 
 impl Publisher {
@@ -58,7 +58,7 @@ impl Publisher {
             outage = tokio::select! {
                 outage = self.publish(&mut batch) => outage,
                 () = self.turn_away(&mut rows, outage.as_ref()) => return,
-                () = self.stage.abort.cancelled() => return,
+                () = self.tasks.abort.cancelled() => return,
             };
             match &outage {
                 None => {
@@ -70,7 +70,7 @@ impl Publisher {
                 Some(error) => tokio::select! {
                     () = sleep(self.vitals.failed(&self.task, error.to_string())) => {}
                     () = self.turn_away(&mut rows, Some(error)) => return,
-                    () = self.stage.stop.cancelled() => return,
+                    () = self.tasks.stop.cancelled() => return,
                 },
             }
         }

@@ -1,4 +1,3 @@
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -9,26 +8,28 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::{Arrival, Handle, Settling, Source, Verdict};
+use super::{Arrival, Handle, Reader, Settling, Verdict};
 use crate::error::BoxError;
 use crate::message::{Envelope, MAX_KEY_BYTES};
-use crate::pipeline::Processor;
-use crate::store::{Burial, NewRow, RowState, Store, Tally};
+use crate::store::{NewDeadLetter, NewRow, RowState, Store, Tally};
 use crate::transport::{Demand, Received, Receiver, Subscription, Transport, async_trait, in_time, subscribe_in_time};
 
 /// How long a new receiver with nothing to deliver must last before it counts as working.
 const TRIAL: Duration = Duration::from_secs(3);
 
+/// Fills in what a foreign producer left out of a message that came by a source, or by none.
+type Complete = Box<dyn Fn(Envelope, Option<&str>) -> Envelope + Send + Sync>;
 type Receiving = BoxFuture<'static, Result<Vec<Received>, BoxError>>;
 
 /// Reads one subscription of a broker.
 ///
 /// A delivery that must wait, keep an order or be given up becomes a row of the consumer's context
 /// first. The broker is acknowledged only after that row has committed.
-pub(crate) struct BrokerSource {
+pub(crate) struct BrokerReader {
     transport: Arc<dyn Transport>,
     subscription: Subscription,
-    processor: Arc<Processor>,
+    home: Arc<Store>,
+    complete: Complete,
     open: Mutex<Option<Arc<Open>>>,
     generations: AtomicU64,
     /// A call that outlasted the trial. A receiver may lose deliveries if its call is dropped.
@@ -45,24 +46,19 @@ struct Open {
     unstored: Mutex<Vec<Received>>,
 }
 
-impl BrokerSource {
-    pub(crate) fn new(transport: Arc<dyn Transport>, subscription: Subscription, processor: Arc<Processor>) -> Self {
-        Self {
-            transport,
-            subscription,
-            processor,
-            open: Mutex::default(),
-            generations: AtomicU64::new(0),
-            begun: Mutex::default(),
-        }
-    }
-
-    fn home(&self) -> &Arc<Store> {
-        &self.processor.runner.context.home
+impl BrokerReader {
+    pub(crate) fn new(
+        transport: Arc<dyn Transport>,
+        subscription: Subscription,
+        home: Arc<Store>,
+        complete: Complete,
+    ) -> Self {
+        let (open, generations, begun) = Default::default();
+        Self { transport, subscription, home, complete, open, generations, begun }
     }
 
     fn network_timeout(&self) -> Duration {
-        self.home().database.network_timeout
+        self.home.database.network_timeout
     }
 
     async fn reopen(&self) -> Result<Arc<Open>, BoxError> {
@@ -103,21 +99,6 @@ impl BrokerSource {
         false
     }
 
-    /// Fills in what a foreign producer left out.
-    fn complete(&self, envelope: Envelope, source: Option<&String>) -> Envelope {
-        let mut envelope = envelope.into_storable();
-        // An event that names another type is not this handler's, wherever it came from.
-        let mut endpoints = self.processor.endpoints.iter().filter(|_| envelope.message_type.is_empty());
-        if let Some(endpoint) = endpoints.find(|one| source.is_some_and(|source| one.sources.contains(source))) {
-            envelope.message_type = endpoint.message.name.to_owned();
-        }
-        let Some(endpoint) = self.processor.endpoint(&envelope.message_type) else { return envelope };
-        if self.subscription.ordered && envelope.key.is_none() {
-            envelope.key = catch_unwind(AssertUnwindSafe(|| (endpoint.key_of)(&envelope.body))).ok().flatten();
-        }
-        envelope.into_storable()
-    }
-
     async fn store(&self, open: &Open, mut deliveries: Vec<Received>) -> Result<(), BoxError> {
         if deliveries.is_empty() {
             return Ok(());
@@ -135,7 +116,7 @@ impl BrokerSource {
             in_line: self.subscription.ordered && envelope.key.is_some(),
             abandoned: *redelivered,
         });
-        let stored = self.home().insert(self.processor.name(), &rows.collect::<Vec<_>>()).await;
+        let stored = self.home.insert(&self.subscription.consumer, &rows.collect::<Vec<_>>()).await;
         let tags: Vec<u64> = deliveries.iter().map(|delivery| delivery.tag).collect();
         if stored.is_ok() {
             self.tell(open, open.receiver.settle(&tags, &[])).await;
@@ -158,23 +139,26 @@ impl BrokerSource {
             }),
             _ => None,
         });
-        self.home().insert(self.processor.name(), &later.collect::<Vec<_>>()).await?;
+        self.home.insert(&self.subscription.consumer, &later.collect::<Vec<_>>()).await?;
         mark_done(batch, |verdict| matches!(verdict, Verdict::Later(..)));
 
         let dead = batch.iter().filter_map(|settling| match &settling.verdict {
-            Verdict::Dead(failed) => {
-                Some(Burial { row: None, identity: failed.identity, envelope: &failed.envelope, tally: &failed.tally })
-            }
+            Verdict::Dead(failed) => Some(NewDeadLetter {
+                row: None,
+                identity: failed.identity,
+                envelope: &failed.envelope,
+                tally: &failed.tally,
+            }),
             _ => None,
         });
-        self.home().bury(self.processor.name(), false, &dead.collect::<Vec<_>>()).await?;
+        self.home.dead_letter(&self.subscription.consumer, false, &dead.collect::<Vec<_>>()).await?;
         mark_done(batch, |verdict| matches!(verdict, Verdict::Dead(_)));
         Ok(())
     }
 }
 
 #[async_trait]
-impl Source for BrokerSource {
+impl Reader for BrokerReader {
     async fn receive(&self, demand: &Demand) -> Result<Vec<Arrival>, BoxError> {
         let mut open = self.open.lock().clone();
         let is_new = open.is_none();
@@ -195,7 +179,7 @@ impl Source for BrokerSource {
             }
         };
         for delivery in &mut received {
-            delivery.envelope = self.complete(std::mem::take(&mut delivery.envelope), delivery.source.as_ref());
+            delivery.envelope = (self.complete)(std::mem::take(&mut delivery.envelope), delivery.source.as_deref());
         }
         let ordered = self.subscription.ordered;
         let (to_store, direct): (Vec<_>, Vec<_>) = received.into_iter().partition(|one| ordered || one.redelivered);

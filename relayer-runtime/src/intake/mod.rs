@@ -11,11 +11,11 @@ mod rows;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use broker::BrokerSource;
+pub(crate) use broker::BrokerReader;
 pub(crate) use feed::Feed;
 pub(crate) use ledger::{Capacity, Ledger, Ticket};
 pub(crate) use queue::Queue;
-pub(crate) use rows::RowSource;
+pub(crate) use rows::RowReader;
 use uuid::Uuid;
 
 use crate::error::BoxError;
@@ -25,7 +25,7 @@ use crate::transport::{Demand, async_trait};
 
 /// Where a feed's deliveries come from.
 #[async_trait]
-pub(crate) trait Source: Send + Sync {
+pub(crate) trait Reader: Send + Sync {
     /// Waits for deliveries. It may return none.
     async fn receive(&self, demand: &Demand) -> Result<Vec<Arrival>, BoxError>;
 
@@ -38,7 +38,7 @@ pub(crate) trait Source: Send + Sync {
     async fn close(&self) {}
 }
 
-/// Names a delivery to its source.
+/// Names a delivery to its reader.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Handle {
     Row {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::{Arrival, Handle, RowSource, Settling, Source, Verdict};
+use super::{Arrival, Handle, Reader, RowReader, Settling, Verdict};
 use crate::error::BoxError;
 use crate::message::{Envelope, Order};
 use crate::outbox::QUEUE;
@@ -22,7 +22,7 @@ pub(crate) struct Queue {
 }
 
 struct QueueReceiver {
-    rows: RowSource,
+    rows: RowReader,
     handles: Mutex<HashMap<u64, Handle>>,
     tags: AtomicU64,
 }
@@ -47,7 +47,7 @@ impl Transport for Queue {
         let Subscription { consumer, lease, ordered, .. } = subscription;
         let order = if *ordered { Order::ByKey } else { Order::Any };
         let watch = self.store.watch(consumer, &self.watching);
-        let rows = RowSource::new(self.store.clone(), consumer, *lease, order, watch);
+        let rows = RowReader::new(self.store.clone(), consumer, *lease, order, watch);
         Ok(Box::new(QueueReceiver { rows, handles: Mutex::default(), tags: AtomicU64::new(0) }))
     }
 

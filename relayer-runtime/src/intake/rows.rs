@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use tokio::sync::Mutex;
 
-use super::{Arrival, Handle, Settling, Source, Verdict};
+use super::{Arrival, Handle, Reader, Settling, Verdict};
 use crate::error::BoxError;
-use crate::message::MAX_KEY_BYTES;
-use crate::message::Order;
-use crate::store::{Burial, LaneWatch, LeasedRow, PutBack, RowRef, Store};
+use crate::message::{MAX_KEY_BYTES, Order};
+use crate::store::{Hint, LaneWatch, LeasedRow, NewDeadLetter, PutBack, RowRef, Store};
 use crate::transport::{Demand, async_trait};
 
 /// How many ordered arrivals join their lines in one statement.
@@ -20,7 +19,7 @@ const LOOKBACK: i64 = 200_000;
 const GATHERING: Duration = Duration::from_millis(2);
 
 /// Reads one lane of a store.
-pub(crate) struct RowSource {
+pub(crate) struct RowReader {
     store: Arc<Store>,
     lane: String,
     lease: Duration,
@@ -39,7 +38,7 @@ struct Cursor {
     is_dense: bool,
 }
 
-impl RowSource {
+impl RowReader {
     pub(crate) fn new(store: Arc<Store>, lane: &str, lease: Duration, order: Order, watch: LaneWatch) -> Self {
         Self { store, lane: lane.to_owned(), lease, order, watch, cursor: Mutex::default() }
     }
@@ -52,7 +51,7 @@ impl RowSource {
 }
 
 #[async_trait]
-impl Source for RowSource {
+impl Reader for RowReader {
     async fn receive(&self, demand: &Demand) -> Result<Vec<Arrival>, BoxError> {
         let mut cursor = self.cursor.lock().await;
         let signal = &self.watch.signal;
@@ -121,7 +120,12 @@ impl Source for RowSource {
                 }
                 Verdict::Dead(failed) => {
                     let identity = if failed.identity.is_nil() { row.inbox_id } else { failed.identity };
-                    dead.push(Burial { row: Some(row), identity, envelope: &failed.envelope, tally: &failed.tally });
+                    dead.push(NewDeadLetter {
+                        row: Some(row),
+                        identity,
+                        envelope: &failed.envelope,
+                        tally: &failed.tally,
+                    });
                 }
             }
         }
@@ -130,17 +134,17 @@ impl Source for RowSource {
         }
         self.store.finish(&done).await?;
         self.store.set_aside(&aside).await?;
-        self.store.bury(&self.lane, self.order == Order::ByKey, &dead).await?;
+        self.store.dead_letter(&self.lane, self.order == Order::ByKey, &dead).await?;
         self.store.put_back(&back).await?;
 
         if frees_keys {
             self.watch.signal.wake.notify_one();
         }
         if back.iter().any(|row| row.delay.is_zero()) {
-            self.store.announce([format!(">{}", self.lane)]);
+            self.store.announce([Hint::Due.on(&self.lane)]);
         }
         if back.iter().any(|row| !row.delay.is_zero()) {
-            self.store.hints.hear(&format!("@{}", self.lane));
+            self.store.hints.hear(&Hint::Later.on(&self.lane));
         }
         batch.clear();
         Ok(())

@@ -3,9 +3,8 @@ use std::time::{Duration, SystemTime};
 use uuid::Uuid;
 
 use crate::message::{Envelope, header, identity};
-use crate::store::Due;
+use crate::store::{Due, LONGEST_SPAN};
 
-const LONGEST_DELAY: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
 /// AMQP's limit of 255, less room for the CloudEvents prefix.
 const MAX_HEADER_NAME_BYTES: usize = 200;
 
@@ -32,14 +31,14 @@ impl SendOptions {
 
     /// Sends after a delay, which the database's clock counts from just before the commit.
     pub fn delay(self, delay: Duration) -> Self {
-        let due = if delay.is_zero() { Due::Now } else { Due::After(delay.min(LONGEST_DELAY).as_secs_f64()) };
+        let due = if delay.is_zero() { Due::Now } else { Due::After(delay.min(LONGEST_SPAN).as_secs_f64()) };
         Self { due, ..self }
     }
 
     /// Sends when the database's clock reaches `time`, or at once if it has.
     pub fn at(self, time: impl Into<SystemTime>) -> Self {
         let since_1970 = time.into().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        Self { due: Due::At(since_1970.min(LONGEST_DELAY).as_secs_f64()), ..self }
+        Self { due: Due::At(since_1970.min(LONGEST_SPAN).as_secs_f64()), ..self }
     }
 
     /// Adds a header. The name may hold letters, digits, `-`, `_` and `.`, and the value anything

@@ -2,28 +2,70 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use opentelemetry::metrics::Meter;
 use relayer_migrations::Location;
 
 use super::{Declaration, Order, Processor};
 use crate::boundary::{Runner, Services};
-use crate::context::Context;
+use crate::context::{Context, Registration, open_all};
 use crate::error::Problems;
 use crate::message::Limits;
-use crate::telemetry::ConsumerMetrics;
+use crate::outbox::Sending;
+use crate::telemetry::{ConsumerMetrics, METER};
 
-/// What all consumers of one app are checked against and built with.
-pub(crate) struct Assembly<'a> {
-    pub(crate) contexts: &'a [Arc<Context>],
-    pub(crate) services: Arc<Services>,
+/// What a builder has collected for its consumers.
+#[derive(Default)]
+pub(crate) struct Supplies {
+    pub(crate) contexts: Vec<Registration>,
+    /// A running app's context, which is open already.
+    pub(crate) lent: Option<Arc<Context>>,
+    pub(crate) services: Services,
     pub(crate) limits: Limits,
-    pub(crate) meter: Meter,
+    /// The CloudEvents `source`.
+    pub(crate) source: Option<String>,
+    pub(crate) meter: Option<Meter>,
     pub(crate) migrate: bool,
 }
 
-impl Assembly<'_> {
-    /// `handlers` all have the same name. A context that is missing is for the caller to report.
+/// What all consumers of one app are checked against and built with.
+pub(crate) struct Assembly {
+    pub(crate) registrations: Vec<Registration>,
+    /// Those that could be opened.
+    pub(crate) contexts: Vec<Arc<Context>>,
+    pub(crate) sending: Arc<Sending>,
+    pub(crate) meter: Meter,
+    services: Arc<Services>,
+    migrate: bool,
+}
+
+impl Supplies {
+    /// Checks that `declarations` have their contexts, and opens them.
+    pub(crate) async fn open(
+        self,
+        declarations: &[Declaration],
+        network_timeout: Duration,
+        problems: &mut Problems,
+    ) -> Assembly {
+        let Self { contexts: registrations, lent, services, limits, source, meter, migrate } = self;
+        problems.note("limits", limits.validate());
+        services.problems().for_each(|problem| problems.add(problem));
+        let known: Vec<_> = registrations.iter().map(|one| one.id).chain(lent.iter().map(|one| one.id)).collect();
+        for declaration in declarations.iter().filter(|declaration| !known.contains(&declaration.context)) {
+            problems.add(format!("{}: {}", declaration.subject(), declaration.context.unregistered()));
+        }
+
+        let sending = Arc::new(Sending { limits, source, ..Sending::default() });
+        let mut contexts = Vec::from_iter(lent);
+        contexts.extend(open_all(&registrations, &sending, migrate, network_timeout, problems).await);
+        let meter = meter.unwrap_or_else(|| opentelemetry::global::meter(METER));
+        Assembly { registrations, contexts, sending, meter, services: Arc::new(services), migrate }
+    }
+}
+
+impl Assembly {
+    /// `handlers` all have the same name. A context that is missing has been reported already.
     pub(crate) async fn processor(
         &self,
         handlers: Vec<Declaration>,
@@ -62,7 +104,7 @@ impl Assembly<'_> {
 
     fn check(&self, first: &Declaration, handlers: &[Declaration]) -> Vec<String> {
         let settings = &first.settings;
-        let mut problems = Vec::from_iter(self.limits.check_name(&first.name).err());
+        let mut problems = Vec::from_iter(self.sending.limits.check_name(&first.name).err());
         let zeroes = [
             ("`retry(attempts)`", settings.retry.attempts == 0),
             ("`timeout`", settings.timeout.is_zero()),
@@ -88,7 +130,7 @@ impl Assembly<'_> {
                 ));
             }
             for name in endpoint.message.names() {
-                problems.extend(self.limits.check_name(name).err());
+                problems.extend(self.sending.limits.check_name(name).err());
                 if let Some(other) = types.insert(name, endpoint.handler) {
                     problems.push(format!(
                         "it takes `{name}` twice, in `{other}` and in `{}`: keep one, or give each its own name",

@@ -2,7 +2,7 @@ use std::any::type_name;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::{Declaration, Endpoint, Order, Pipeline, RetryPolicy, Settings};
+use super::{Declaration, Endpoint, Order, RetryPolicy, Settings};
 use crate::boundary::{AnyTx, Arguments, Call, FitsContext, Handler, Middleware, Tx, TxCore, erase};
 use crate::context::{ContextId, DbContext, InboxOnly};
 use crate::message::identity::IntoIdentity;
@@ -117,15 +117,11 @@ pub trait AfterBoundary {}
 #[diagnostic::do_not_recommend]
 impl AfterBoundary for Ready {}
 
-impl Pipeline {
-    /// Starts the declaration of a consumer. The name is its identity across restarts and replicas.
-    pub fn builder(name: impl Into<String>) -> PipelineBuilder<NeedsHandler> {
-        let settings = Settings::default();
-        PipelineBuilder { name: name.into(), settings, endpoint: None, context: None, stage: PhantomData }
-    }
-}
-
 impl PipelineBuilder<NeedsHandler> {
+    pub(super) fn named(name: String) -> Self {
+        Self { name, settings: Settings::default(), endpoint: None, context: None, stage: PhantomData }
+    }
+
     /// The async function that handles each message.
     pub fn handler<H, Inputs, Returns>(
         mut self,

@@ -8,7 +8,7 @@ mod policy;
 mod processor;
 mod standalone;
 
-pub(crate) use assemble::Assembly;
+pub(crate) use assemble::{Assembly, Supplies};
 pub use builder::{
     AfterBoundary, AwaitsBoundary, Boundary, Consumer, NeedsBoundary, NeedsHandler, PipelineBuilder, Ready,
 };

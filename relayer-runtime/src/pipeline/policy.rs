@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::Processor;
 use crate::boundary::{Failure, Outcome};
+use crate::retry::RetryPolicy;
 use crate::store::Tally;
+use crate::telemetry::ConsumerMetrics;
 
 /// How many failures of the database one delivery meets before they count against its message,
 /// which may be their cause after all.
@@ -46,8 +47,16 @@ impl Progress {
     }
 }
 
-impl Processor {
-    pub(crate) fn judge(&self, outcome: Outcome, progress: &mut Progress) -> Decision {
+pub(super) struct Policy<'a> {
+    pub(super) consumer: &'a str,
+    pub(super) retry: &'a RetryPolicy,
+    pub(super) metrics: &'a ConsumerMetrics,
+    /// Whether a handler has an `identity` function.
+    pub(super) derives_ids: bool,
+}
+
+impl Policy<'_> {
+    pub(super) fn judge(&self, outcome: Outcome, progress: &mut Progress) -> Decision {
         let (failure, requested) = match outcome {
             Outcome::Committed => return Decision::Committed,
             Outcome::Duplicate => return Decision::Duplicate,
@@ -62,10 +71,10 @@ impl Processor {
         // The error of a decoder or an `identity` function can quote the body.
         let error = match failure.kind {
             Failure::UNDECODABLE => "the body cannot be decoded",
-            Failure::INVALID_ID if self.derives_ids() => "the `identity` function failed, or the id is not valid",
+            Failure::INVALID_ID if self.derives_ids => "the `identity` function failed, or the id is not valid",
             _ => &failure.cause,
         };
-        let (consumer, message_id) = (self.name(), tracing::field::display(progress.identity));
+        let (consumer, message_id) = (self.consumer, tracing::field::display(progress.identity));
         if failure.blameless && !failure.permanent && progress.excuses < EXCUSES {
             tracing::info!(consumer, message_id, error, "the database failed an attempt, which does not count");
             self.metrics.retry();
@@ -73,18 +82,21 @@ impl Processor {
             return Decision::Again(Duration::from_micros(fastrand::u64(..1000 << progress.excuses)));
         }
 
-        let policy = &self.settings.retry;
         let attempt = progress.tally.attempts.saturating_add(1);
-        let decision = if failure.permanent || attempt >= policy.attempts {
+        let decision = if failure.permanent || attempt >= self.retry.attempts {
             tracing::error!(consumer, message_id, attempt, error, "giving up on a message, as a dead letter");
             self.metrics.dead_letter();
             Decision::Dead
         } else {
-            let pause = requested.unwrap_or_else(|| policy.pause(attempt));
+            let pause = requested.unwrap_or_else(|| self.retry.pause(attempt));
             tracing::warn!(consumer, message_id, attempt, error, ?pause, "an attempt failed, and another will follow");
             self.metrics.retry();
             let stays_here = requested.is_none() && failure.kind != Failure::UNKNOWN_TYPE;
-            if stays_here && policy.is_quick(attempt, pause) { Decision::Again(pause) } else { Decision::Later(pause) }
+            if stays_here && self.retry.is_quick(attempt, pause) {
+                Decision::Again(pause)
+            } else {
+                Decision::Later(pause)
+            }
         };
         progress.tally.spend(failure.cause);
         decision

@@ -7,10 +7,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use super::{Decision, Endpoint, Progress, Settings};
+use super::declaration::{Endpoint, Settings};
+use super::policy::{Decision, Policy, Progress};
 use crate::boundary::{AnyMessage, Ended, Failure, Faults, Outcome, Runner, Session, Step, Work, panic_error};
 use crate::error::{BoxError, Error};
-use crate::message::{Delivery, Envelope, identity};
+use crate::message::{Delivery, Envelope, Order, identity};
 use crate::telemetry::{ConsumerMetrics, trace};
 use crate::text::printable;
 
@@ -41,12 +42,29 @@ impl Processor {
         &self.runner.consumer
     }
 
-    pub(crate) fn endpoint(&self, message_type: &str) -> Option<&Endpoint> {
-        self.by_type.get(message_type).map(|&place| &self.endpoints[place])
+    pub(crate) fn takes(&self, message_type: &str) -> bool {
+        self.by_type.contains_key(message_type)
     }
 
-    pub(super) fn derives_ids(&self) -> bool {
+    fn derives_ids(&self) -> bool {
         self.endpoints.iter().any(|endpoint| endpoint.identity.is_some())
+    }
+
+    /// Fills in the type and the key that a foreign producer left out.
+    pub(crate) fn complete(&self, mut envelope: Envelope, source: Option<&str>) -> Envelope {
+        // An event that names another type is not this handler's, wherever it came from.
+        let source = source.filter(|_| envelope.message_type.is_empty());
+        let reads_source = |endpoint: &&Endpoint| endpoint.sources.iter().any(|own| Some(&**own) == source);
+        if let Some(endpoint) = self.endpoints.iter().find(reads_source) {
+            envelope.message_type = endpoint.message.name.to_owned();
+        }
+        if self.settings.order != Order::Any
+            && envelope.key.is_none()
+            && let Some(&place) = self.by_type.get(&*envelope.message_type)
+        {
+            envelope.key = guarded(|| Ok((self.endpoints[place].key_of)(&envelope.body))).ok().flatten();
+        }
+        envelope.into_storable()
     }
 
     /// Checks and decodes a message for its next attempt, and notes its identity.
@@ -108,6 +126,11 @@ impl Processor {
         }
         self.metrics.attempted(started.elapsed(), error_type);
         (session, ended)
+    }
+
+    pub(crate) fn judge(&self, outcome: Outcome, progress: &mut Progress) -> Decision {
+        let (consumer, retry, derives_ids) = (self.name(), &self.settings.retry, self.derives_ids());
+        Policy { consumer, retry, metrics: &self.metrics, derives_ids }.judge(outcome, progress)
     }
 
     /// One attempt from start to finish, on a connection of its own.

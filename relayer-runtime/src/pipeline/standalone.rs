@@ -5,16 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use opentelemetry::metrics::{Meter, MeterProvider};
+use opentelemetry::metrics::MeterProvider;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Assembly, Decision, Declaration, Order, PipelineBuilder, Processor, Progress};
-use crate::boundary::{Faults, Runner, ScopedService, Services};
+use super::{Decision, Declaration, NeedsHandler, Order, PipelineBuilder, Processor, Progress, Supplies};
+use crate::boundary::{Faults, Runner, ScopedService};
 use crate::cleanup::Cleanup;
-use crate::context::{Context, ContextId, ContextOptions, DbContext, PostgresPool, Registration, open_all};
+use crate::context::{Context, ContextId, ContextOptions, DbContext, PostgresPool, Registration};
 use crate::error::{BoxError, Error, Problems};
 use crate::message::{Delivery, Limits};
-use crate::outbox::Sending;
 use crate::store::{NETWORK_TIMEOUT, Tally};
 use crate::telemetry::METER;
 
@@ -60,12 +59,7 @@ pub struct Dispatcher(pub(crate) Arc<Context>);
 pub struct StandaloneBuilder<Native> {
     declaration: Declaration,
     settle: Settle<Native>,
-    contexts: Vec<Registration>,
-    dispatcher: Option<Dispatcher>,
-    services: Services,
-    limits: Limits,
-    meter: Option<Meter>,
-    migrate: bool,
+    supplies: Supplies,
 }
 
 impl PipelineBuilder {
@@ -81,12 +75,7 @@ impl PipelineBuilder {
         StandaloneBuilder {
             declaration: self.finish(),
             settle: Box::new(move |native, disposition| Box::pin(settle(native, disposition))),
-            contexts: Vec::new(),
-            dispatcher: None,
-            services: Services::default(),
-            limits: Limits::default(),
-            meter: None,
-            migrate: false,
+            supplies: Supplies::default(),
         }
     }
 }
@@ -100,64 +89,56 @@ impl<Native> StandaloneBuilder<Native> {
     /// Like [`context`](Self::context), with options.
     pub fn context_with<C: DbContext>(mut self, pool: impl PostgresPool, options: ContextOptions) -> Self {
         let options = options.dispatch(false);
-        self.contexts.push(Registration { id: ContextId::of::<C>(), pool: pool.into_pool(), options });
+        self.supplies.contexts.push(Registration { id: ContextId::of::<C>(), pool: pool.into_pool(), options });
         self
     }
 
     /// Uses an app's context, limits and direct dispatch, in place of [`context`](Self::context).
-    pub fn dispatcher(self, dispatcher: Dispatcher) -> Self {
-        Self { dispatcher: Some(dispatcher), ..self }
+    pub fn dispatcher(mut self, dispatcher: Dispatcher) -> Self {
+        self.supplies.lent = Some(dispatcher.0);
+        self
     }
 
     /// Registers a value that the handler can take as `State<T>`.
     pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.services.add_state(value);
+        self.supplies.services.add_state(value);
         self
     }
 
     /// Registers a service that the handler can take as `Scoped<T>`.
     pub fn scoped<T: ScopedService>(mut self) -> Self {
-        self.services.add_scoped::<T>();
+        self.supplies.services.add_scoped::<T>();
         self
     }
 
     /// Sets the size limits.
-    pub fn limits(self, limits: Limits) -> Self {
-        Self { limits, ..self }
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.supplies.limits = limits;
+        self
     }
 
     /// Records metrics here, in place of the global provider.
-    pub fn meter_provider(self, provider: &impl MeterProvider) -> Self {
-        Self { meter: Some(provider.meter(METER)), ..self }
+    pub fn meter_provider(mut self, provider: &impl MeterProvider) -> Self {
+        self.supplies.meter = Some(provider.meter(METER));
+        self
     }
 
     /// Creates or upgrades Relayer's tables in [`build`](Self::build).
-    pub fn migrate(self) -> Self {
-        Self { migrate: true, ..self }
+    pub fn migrate(mut self) -> Self {
+        self.supplies.migrate = true;
+        self
     }
 
     /// Checks the wiring, the server and the tables, and reports all problems at once.
     pub async fn build(self) -> Result<Pipeline<Native>, Error> {
-        let Self { declaration, settle, limits, migrate, .. } = self;
+        let Self { declaration, settle, supplies } = self;
         let mut problems = Problems::default();
-        let subject = declaration.subject();
-        problems.note("limits", limits.validate());
-        self.services.problems().for_each(|problem| problems.add(problem));
         if declaration.settings.order != Order::Any {
-            problems.add(format!("{subject}: order needs stored rows: register it on an app, with `.pipeline(…)`"));
+            let advice = "register it on an app, with `.pipeline(…)`";
+            problems.add(format!("{}: order needs stored rows: {advice}", declaration.subject()));
         }
-
-        let sending = Arc::new(Sending { limits, ..Sending::default() });
-        let has_app = self.dispatcher.is_some();
-        let mut contexts = Vec::from_iter(self.dispatcher.map(|dispatcher| dispatcher.0));
-        let mut known = contexts.iter().map(|context| context.id).chain(self.contexts.iter().map(|context| context.id));
-        if !known.any(|id| id == declaration.context) {
-            problems.add(format!("{subject}: {}", declaration.context.unregistered()));
-        }
-        contexts.extend(open_all(&self.contexts, &sending, migrate, NETWORK_TIMEOUT, &mut problems).await);
-
-        let meter = self.meter.unwrap_or_else(|| opentelemetry::global::meter(METER));
-        let assembly = Assembly { contexts: &contexts, services: Arc::new(self.services), limits, meter, migrate };
+        let has_app = supplies.lent.is_some();
+        let assembly = supplies.open(std::slice::from_ref(&declaration), NETWORK_TIMEOUT, &mut problems).await;
         let Some(processor) = assembly.processor(vec![declaration], "custom", &mut problems).await else {
             return Err(problems.into());
         };
@@ -167,6 +148,13 @@ impl<Native> StandaloneBuilder<Native> {
         let _cleanup =
             cleans.then(|| AbortOnDropHandle::new(tokio::spawn(Cleanup::alone(context.clone(), consumer.clone()))));
         Ok(Pipeline { processor, settle, _cleanup })
+    }
+}
+
+impl Pipeline {
+    /// Starts the declaration of a consumer. The name is its identity across restarts and replicas.
+    pub fn builder(name: impl Into<String>) -> PipelineBuilder<NeedsHandler> {
+        PipelineBuilder::named(name.into())
     }
 }
 

@@ -16,8 +16,30 @@ const NOTIFY_PACE: Duration = Duration::from_millis(40);
 /// How many such pauses a hint can wait, when its sender is working through a backlog.
 const UNHURRIED_PAUSES: usize = 6;
 
-/// The hints of one store. A hint is a lane's name after `>` (due rows), `+` (ordered arrivals),
-/// `@` (rows that fall due later) or `?` (a new subscriber).
+/// What is new in a lane. It travels as this sign, and then the lane's name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Hint {
+    Due = b'>',
+    /// Rows that have yet to join their key's line.
+    Arrival = b'+',
+    Later = b'@',
+    Subscriber = b'?',
+}
+
+impl Hint {
+    pub(super) const ALL: [Self; 4] = [Self::Due, Self::Arrival, Self::Later, Self::Subscriber];
+
+    pub(crate) fn on(self, lane: &str) -> String {
+        format!("{}{lane}", self.sign())
+    }
+
+    fn sign(self) -> char {
+        char::from(self as u8)
+    }
+}
+
+/// The hints of one store.
 pub(crate) struct Hints {
     pub(super) channel: String,
     /// Lets the listener skip this process's own notifications.
@@ -83,13 +105,13 @@ impl Hints {
 
     /// Acts on a hint in this process.
     pub(crate) fn hear(&self, hint: &str) {
-        let Some((kind, lane)) = hint.split_at_checked(1) else { return };
-        let Some(signal) = self.signal(lane) else { return };
+        let read = Hint::ALL.into_iter().find_map(|kind| Some((kind, self.signal(hint.strip_prefix(kind.sign())?)?)));
+        let Some((kind, signal)) = read else { return };
         match kind {
-            "@" => self.poll_now.notify_one(),
-            "?" => self.new_subscriber.notify_one(),
-            _ => {
-                signal.news.lock().arrivals |= kind == "+";
+            Hint::Later => self.poll_now.notify_one(),
+            Hint::Subscriber => self.new_subscriber.notify_one(),
+            Hint::Due | Hint::Arrival => {
+                signal.news.lock().arrivals |= kind == Hint::Arrival;
                 signal.wake.notify_one();
             }
         }

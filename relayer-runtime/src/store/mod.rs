@@ -14,11 +14,11 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 pub(crate) use database::{Database, NETWORK_TIMEOUT, Permit, sqlstate, within};
-pub(crate) use hints::Hints;
+pub(crate) use hints::{Hint, Hints};
 pub(crate) use locations::Role;
 use parking_lot::{Mutex, RwLock};
 use relayer_migrations::Location;
-pub(crate) use rows::{Burial, LeasedRow, NewRow, PutBack, RowRef, RowState, envelope_of, history_of};
+pub(crate) use rows::{LeasedRow, NewDeadLetter, NewRow, PutBack, RowRef, RowState, envelope_of, history_of};
 use sqlx::{AssertSqlSafe, SqlStr};
 pub use tally::FailedAttempt;
 pub(crate) use tally::Tally;
@@ -29,6 +29,8 @@ use crate::message::Envelope;
 
 /// The lane of outbox rows. Every other lane is a consumer's name.
 pub(crate) const OUTBOX: &str = "";
+/// Keeps a time that is worked out from now inside PostgreSQL's range.
+pub(crate) const LONGEST_SPAN: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
 
 /// One set of tables in one database.
 pub(crate) struct Store {

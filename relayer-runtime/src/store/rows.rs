@@ -9,11 +9,8 @@ use sqlx::postgres::{PgBindIterExt, PgRow};
 use sqlx::types::Json;
 use uuid::Uuid;
 
-use super::{FailedAttempt, Query, Store, Tally, sql_file};
+use super::{FailedAttempt, Hint, LONGEST_SPAN, OUTBOX, Query, Store, Tally, sql_file};
 use crate::message::{Envelope, Headers};
-
-/// Keeps a due time inside PostgreSQL's range.
-const LONGEST_DELAY: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
 
 /// A row, and the token of its lease. Under a stale token, nothing changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,7 +63,7 @@ pub(crate) struct NewRow<'a> {
     pub(crate) abandoned: bool,
 }
 
-pub(crate) struct Burial<'a> {
+pub(crate) struct NewDeadLetter<'a> {
     pub(crate) row: Option<RowRef>,
     pub(crate) identity: Uuid,
     pub(crate) envelope: &'a Envelope,
@@ -133,7 +130,7 @@ impl Store {
     pub(crate) async fn retry_unroutable(&self, types: Option<&[String]>, limit: i32) -> sqlx::Result<()> {
         let tried = self.database.fetch(self.query(sql_file!("retry_unroutable")).bind(types).bind(limit)).await?;
         if !tried.is_empty() {
-            self.hints.hear(">");
+            self.hints.hear(&Hint::Due.on(OUTBOX));
         }
         Ok(())
     }
@@ -158,24 +155,25 @@ impl Store {
                 .bind(rows.iter().map(|row| row.abandoned).bind_iter())
         };
         self.run_unless_empty(rows, query).await?;
-        let kind = |row: &NewRow<'_>| {
-            if row.in_line {
-                '+'
-            } else if row.delay.is_zero() {
-                '>'
-            } else {
-                '@'
-            }
+        let hint = |row: &NewRow<'_>| match row {
+            NewRow { in_line: true, .. } => Hint::Arrival,
+            NewRow { delay: Duration::ZERO, .. } => Hint::Due,
+            _ => Hint::Later,
         };
-        let kinds = ['+', '>', '@'].into_iter().filter(|wanted| rows.iter().any(|row| kind(row) == *wanted));
-        self.announce(kinds.map(|kind| format!("{kind}{lane}")));
+        let hints = Hint::ALL.into_iter().filter(|&one| rows.iter().any(|row| hint(row) == one));
+        self.announce(hints.map(|hint| hint.on(lane)));
         Ok(())
     }
 
     /// Writes dead letters, and deletes the rows that they replace.
-    pub(crate) async fn bury(&self, lane: &str, block_keys: bool, letters: &[Burial<'_>]) -> sqlx::Result<()> {
+    pub(crate) async fn dead_letter(
+        &self,
+        lane: &str,
+        block_keys: bool,
+        letters: &[NewDeadLetter<'_>],
+    ) -> sqlx::Result<()> {
         let query = || {
-            let query = self.query(sql_file!("bury")).bind(lane).bind(block_keys);
+            let query = self.query(sql_file!("dead_letter")).bind(lane).bind(block_keys);
             let query = query
                 .bind(letters.iter().map(|letter| letter.row.map(|row| row.inbox_id)).bind_iter())
                 .bind(letters.iter().map(|letter| letter.row.map(|row| row.seq)).bind_iter())
@@ -195,7 +193,7 @@ impl Store {
 }
 
 fn seconds(duration: Duration) -> f64 {
-    duration.min(LONGEST_DELAY).as_secs_f64()
+    duration.min(LONGEST_SPAN).as_secs_f64()
 }
 
 fn bind_refs<'q>(query: Query<'q>, rows: &[RowRef]) -> Query<'q> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use sqlx::Row;
 
-use super::{Store, sql_file};
+use super::{Hint, OUTBOX, Store, sql_file};
 use crate::error::BoxError;
 use crate::transport::Subscription;
 
@@ -20,7 +20,7 @@ impl Store {
             json!({ "consumer": consumer, "types": message_types, "ordered": ordered, "own_identity": own_identity })
         });
         self.database.fetch(self.query(sql_file!("subscribe")).bind(Value::from_iter(wanted))).await?;
-        self.announce(["?".to_owned()]);
+        self.announce([Hint::Subscriber.on(OUTBOX)]);
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use sqlx::postgres::{PgBindIterExt, PgHasArrayType, PgRow};
 use sqlx::{AssertSqlSafe, Encode, Postgres, Row, SqlSafeStr, SqlStr, Type};
 use uuid::Uuid;
 
-use super::{OUTBOX, Query, Store, sql_file};
+use super::{Hint, OUTBOX, Query, Store, sql_file};
 use crate::message::Envelope;
 
 /// A message to be written.
@@ -179,11 +179,11 @@ impl Receipt {
             let is_scheduled = row.try_get_unchecked::<Option<i64>, _>(5)?.is_some();
             let kind = match row.try_get(1)? {
                 "unroutable" => continue,
-                _ if is_scheduled => "@",
-                "arriving" => "+",
-                _ => ">",
+                _ if is_scheduled => Hint::Later,
+                "arriving" => Hint::Arrival,
+                _ => Hint::Due,
             };
-            receipt.hints.insert([kind, lane].concat());
+            receipt.hints.insert(kind.on(lane));
             if lane != OUTBOX {
                 let (subscriber, count) = receipt.queued.entry(row.try_get(2)?).or_insert_with(|| (lane.into(), 0));
                 *count += u64::from(subscriber == lane);

@@ -59,6 +59,13 @@ pub trait Transport: Send + Sync + 'static {
     /// receiver, Relayer closes it and calls `subscribe` and this again.
     async fn receiver(&self, subscription: &Subscription) -> Result<Box<dyn Receiver>, BoxError>;
 
+    /// Which of [`Subscription::sources`] brought a message that another replica received with no
+    /// [`source`](Received::source). Only a broker that puts a consumer's sources in one queue needs
+    /// it: in a rolling deploy, an old replica there gets the messages of a new source. Does no I/O.
+    fn source_of(&self, _subscription: &Subscription, _envelope: &Envelope) -> Option<String> {
+        None
+    }
+
     /// Publishes a batch, and returns one result for each message, in order. `Ok` means that the
     /// broker has confirmed a durable copy, because the outbox row is then deleted.
     ///

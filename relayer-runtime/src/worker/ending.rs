@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::crashes::Pass;
 use super::{Crew, Job};
 use crate::boundary::{Ended, Failure, Outcome};
-use crate::intake::{Failed, Verdict};
+use crate::intake::Verdict;
 use crate::pipeline::Decision;
 use crate::text::describe;
 
@@ -20,7 +20,7 @@ impl Crew {
     pub(super) fn conclude(self: &Arc<Self>, job: Job, pass: Pass, Ended { outcome, scope }: Ended) {
         let Some(scope) = scope.filter(|scope| scope.needs_disposal()) else { return self.decide(job, pass, outcome) };
         let crew = self.clone();
-        self.stage.spawn(async move {
+        self.tasks.spawn(async move {
             let Err(error) = scope.dispose(crew.processor.settings.timeout).await else {
                 return crew.decide(job, pass, outcome);
             };
@@ -30,7 +30,7 @@ impl Crew {
             }
             let (consumer, error) = (crew.processor.name(), describe(&*error));
             tracing::error!(consumer, error, "disposal failed, so the delivery is not settled and will come again");
-            crew.stage.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILED_DISPOSAL)).await;
+            crew.tasks.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILED_DISPOSAL)).await;
             crew.let_go(job, pass);
         });
     }
@@ -47,8 +47,8 @@ impl Crew {
             (Decision::Again(pause), Pass::Together { .. }) => {
                 job.is_retried = true;
                 let (crew, due) = (self.clone(), Instant::now() + pause);
-                self.stage.spawn(async move {
-                    match crew.stage.stop.run_until_cancelled(sleep_until(due)).await {
+                self.tasks.spawn(async move {
+                    match crew.tasks.stop.run_until_cancelled(sleep_until(due)).await {
                         Some(()) => crew.resume(job),
                         None => job.settle(None, |failed| Verdict::Later(due - Instant::now(), failed)),
                     }
@@ -61,23 +61,5 @@ impl Crew {
     pub(super) fn let_go(&self, job: Job, pass: Pass) {
         self.vitals.recovered(&self.task);
         job.release(Some(pass));
-    }
-}
-
-impl Job {
-    pub(super) fn release(self, pass: Option<Pass>) {
-        let survived = matches!(pass, Some(Pass::Alone { .. }));
-        if self.is_retried {
-            self.settle(pass, |failed| Verdict::Later(Duration::ZERO, failed));
-        } else {
-            self.settle(pass, |_| Verdict::Release { survived });
-        }
-    }
-
-    /// Nothing else runs until a suspect's verdict is durable, or it could be blamed for a crash.
-    fn settle(self, pass: Option<Pass>, verdict: impl FnOnce(Failed) -> Verdict) {
-        let failed = Failed { identity: self.progress.identity, envelope: self.envelope, tally: self.progress.tally };
-        let keepsake = pass.filter(|pass| matches!(pass, Pass::Alone { .. })).map(|pass| Box::new(pass) as _);
-        self.ticket.settle_keeping(verdict(failed), keepsake);
     }
 }

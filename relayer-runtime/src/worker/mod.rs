@@ -1,24 +1,68 @@
 //! Runs a consumer's deliveries, on connections that are kept while there is work for them.
+//!
+//! A job waits on the `roster`, has its attempt in a `shift`, and gets its verdict in `ending`.
 
 mod crashes;
-mod crew;
 mod ending;
+mod job;
+mod roster;
 mod shift;
 
-pub(crate) use crashes::Gate;
-pub(crate) use crew::Crew;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::intake::Ticket;
-use crate::message::Envelope;
-use crate::pipeline::Progress;
+pub(crate) use crashes::Gate;
+use job::Job;
+use roster::{Enqueue, Roster};
+use shift::Shift;
 
-/// A delivery on its way through a consumer.
-struct Job {
-    ticket: Ticket,
-    envelope: Arc<Envelope>,
-    progress: Progress,
-    suspicion: crashes::Suspicion,
-    /// Whether its tally holds attempts that are not stored yet.
-    is_retried: bool,
+use crate::intake::Held;
+use crate::lifecycle::TaskGroup;
+use crate::pipeline::Processor;
+use crate::telemetry::Vitals;
+
+/// The workers of one consumer. They are started as work comes, and end when it runs out.
+pub(crate) struct Crew {
+    processor: Arc<Processor>,
+    tasks: TaskGroup,
+    gate: Gate,
+    vitals: Arc<Vitals>,
+    /// Its name in logs and health.
+    task: String,
+    roster: Roster,
+}
+
+impl Crew {
+    pub(crate) fn new(
+        processor: Arc<Processor>,
+        concurrency: usize,
+        tasks: TaskGroup,
+        gate: Gate,
+        vitals: Arc<Vitals>,
+    ) -> Arc<Self> {
+        let task = format!("consumer `{}`: starting attempts", processor.name());
+        let roster = Roster::new(concurrency, tasks.stop.clone());
+        Arc::new(Self { processor, tasks, gate, vitals, task, roster })
+    }
+
+    pub(crate) fn accept(self: &Arc<Self>, delivery: Held) {
+        self.processor.metrics.delivered();
+        self.assign(Job::new(delivery), VecDeque::push_back);
+    }
+
+    /// Lets go of the jobs that have not started.
+    pub(crate) fn release_waiting(&self) {
+        self.roster.release_waiting();
+    }
+
+    /// Puts a job that has been started before ahead of the others.
+    fn resume(self: &Arc<Self>, job: Job) {
+        self.assign(job, VecDeque::push_front);
+    }
+
+    fn assign(self: &Arc<Self>, job: Job, enqueue: Enqueue) {
+        if let Some(job) = self.roster.place(job, enqueue) {
+            self.tasks.spawn(Shift::new(self.clone()).work(job));
+        }
+    }
 }

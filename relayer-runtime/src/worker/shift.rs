@@ -40,7 +40,7 @@ impl Shift {
             let database = self.crew.database();
             self.session.take_if(|_| !database.may_keep(self.connected_at));
             let lingers = self.session.is_some() && !database.is_contended();
-            next = self.crew.next_within(if lingers { LINGER } else { Duration::ZERO }).await;
+            next = self.crew.roster.next_within(if lingers { LINGER } else { Duration::ZERO }).await;
         }
         self.is_over = true;
     }
@@ -52,7 +52,7 @@ impl Shift {
             None => {
                 // Whoever has the gate may need this connection.
                 self.session = None;
-                crew.stage.stop.run_until_cancelled(crew.gate.enter(job.suspicion)).await?
+                crew.tasks.stop.run_until_cancelled(crew.gate.enter(job.suspicion)).await?
             }
         };
         if let (Suspicion::Suspect, Some(row)) = (job.suspicion, job.ticket.handle.row())
@@ -69,7 +69,7 @@ impl Shift {
         let crew = &self.crew;
         let session = match self.session.take() {
             Some(session) => session,
-            None => match crew.stage.stop.run_until_cancelled(crew.processor.runner.connect()).await {
+            None => match crew.tasks.stop.run_until_cancelled(crew.processor.runner.connect()).await {
                 Some(Ok(session)) if !job.ticket.is_stale() => {
                     self.connected_at = Instant::now();
                     session
@@ -89,11 +89,11 @@ impl Shift {
         let connected_at = self.connected_at;
         let chain = || {
             let pass = crew.gate.try_together().filter(|_| crew.database().may_keep(connected_at))?;
-            chained = crew.prepare(crew.next_unsuspected()?, pass);
+            chained = crew.prepare(crew.roster.next_unsuspected()?, pass);
             chained.as_ref().map(|next| next.prepared.delivery.id())
         };
         let (session, ended) =
-            crew.processor.attempt(session, prepared, Faults::default(), &crew.stage.abort, chain).await;
+            crew.processor.attempt(session, prepared, Faults::default(), &crew.tasks.abort, chain).await;
         if let Outcome::Unavailable(error) = &ended.outcome {
             drop(session);
             crew.wait_out(job, pass, error).await;
@@ -109,7 +109,10 @@ impl Shift {
 impl Drop for Shift {
     fn drop(&mut self) {
         self.session = None;
-        self.crew.sign_off(!self.is_over && !std::thread::panicking());
+        // A job that came meanwhile gets a new worker, unless the app or its runtime is going away.
+        if let Some(job) = self.crew.roster.sign_off().filter(|_| self.is_over || std::thread::panicking()) {
+            self.crew.resume(job);
+        }
     }
 }
 
@@ -120,7 +123,7 @@ impl Crew {
 
     /// Decodes a job, or ends it if it cannot run.
     fn prepare(self: &Arc<Self>, mut job: Job, pass: Pass) -> Option<Started> {
-        if self.stage.stop.is_cancelled() || job.ticket.is_stale() {
+        if self.tasks.stop.is_cancelled() || job.ticket.is_stale() {
             self.let_go(job, pass);
             return None;
         }
@@ -138,7 +141,7 @@ impl Crew {
     /// Holds a job, and with it this worker, while the database is away. No attempt is spent.
     async fn wait_out(self: &Arc<Self>, job: Job, pass: Pass, error: &sqlx::Error) {
         let pause = self.vitals.failed(&self.task, describe(error));
-        self.stage.stop.run_until_cancelled(tokio::time::sleep(pause)).await;
+        self.tasks.stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         match pass {
             Pass::Together { .. } => self.resume(job),
             Pass::Alone { .. } => self.let_go(job, pass),

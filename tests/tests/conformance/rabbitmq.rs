@@ -9,9 +9,11 @@ use lapin::options::{ConfirmSelectOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Connection};
+use relayer_runtime::admin::{DeadLetterFilter, Page};
 use relayer_runtime::conformance::{Harness, Setup};
+use relayer_runtime::testing::TestDatabase;
 use relayer_runtime::transport::{Demand, PublishError, RabbitMq, Transport};
-use relayer_runtime::{RelayerBuilder, conformance_tests};
+use relayer_runtime::{PipelineBuilder, Relayer, RelayerBuilder, RetryPolicy, conformance_tests};
 use relayer_servers::{Proxy, RabbitMq as Server};
 use relayer_tests::{DEADLINE, eventually};
 use tokio::time::timeout;
@@ -196,6 +198,38 @@ async fn a_plain_client_publishes_and_reads() {
     }
     assert_eq!(orders, [1, 2, 3, 4].into());
     assert_eq!(shop.dead_letter().await, order(99).as_bytes());
+}
+
+#[tokio::test]
+async fn what_an_old_replica_got_from_a_new_source_is_handled_by_the_new_one() {
+    let (database, exchange) = (TestDatabase::throwaway().await.unwrap(), namespace());
+    let build = async |pipeline: PipelineBuilder| {
+        let rabbit = RabbitMq::new(SHARED.url()).exchange(&exchange).source_exchange("#", "amq.fanout");
+        let builder = Relayer::builder().context::<ShopDb>(database.pool().clone()).migrate().transport(rabbit);
+        builder.pipeline(pipeline.retry(RetryPolicy::new().attempts(1))).build().await.unwrap()
+    };
+    let new = build(importing().source("#")).await;
+    let plain = plain_channel().await;
+    for (exchange, key, number) in [(&*exchange, LEGACY, 1), ("amq.fanout", "", 2), ("amq.fanout", LEGACY, 3)] {
+        let body = order(number);
+        let sent =
+            plain.basic_publish(exchange.into(), key.into(), Default::default(), body.as_bytes(), Default::default());
+        sent.await.unwrap().await.unwrap();
+    }
+    let (admin, all) = (new.admin::<ShopDb>().unwrap(), DeadLetterFilter::all());
+    let letters = async || admin.dead_letters(&all, Page::first(10)).await.unwrap().len();
+    let imported = async || {
+        let count = sqlx::query_scalar::<_, i64>("select count(*) from relayer.inbox where consumer = 'import'");
+        count.fetch_one(database.pool()).await.unwrap()
+    };
+
+    let old = build(importing()).await;
+    let gives_up =
+        eventually("the old replica gives up on two", async || (letters().await, imported().await) == (2, 1));
+    old.run_until(gives_up).await.unwrap();
+    assert_eq!(admin.replay(&all).await.unwrap(), 2);
+    new.run_until(eventually("the new replica handles them", async || imported().await == 3)).await.unwrap();
+    assert_eq!(letters().await, 0);
 }
 
 #[tokio::test]

@@ -101,6 +101,12 @@ async fn import(imported: Imported, tx: &mut Tx<ShopDb>) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Reads the bare messages of `legacy.orders`.
+pub fn importing() -> PipelineBuilder {
+    let pipeline = Pipeline::builder("import").handler(import).boundary(Boundary::of::<ShopDb>());
+    pipeline.source(LEGACY).identity(|delivery| Uuid::new_v5(&Uuid::NAMESPACE_OID, delivery.body()))
+}
+
 /// A running app that answers each `orders.placed`, and each bare message from `legacy.orders`,
 /// with an `orders.billed`.
 pub struct Shop {
@@ -110,11 +116,12 @@ pub struct Shop {
 
 impl Shop {
     pub async fn open(transport: impl Transport) -> Self {
+        Self::open_with(transport, importing()).await
+    }
+
+    pub async fn open_with(transport: impl Transport, importing: PipelineBuilder) -> Self {
         let database = TestDatabase::throwaway().await.unwrap();
         let billing = Pipeline::builder("billing").handler(bill).boundary(Boundary::of::<ShopDb>());
-        let importing: PipelineBuilder = Pipeline::builder("import").handler(import).boundary(Boundary::of::<ShopDb>());
-        let importing =
-            importing.source(LEGACY).identity(|delivery| Uuid::new_v5(&Uuid::NAMESPACE_OID, delivery.body()));
         let builder = Relayer::builder().context::<ShopDb>(database.pool().clone()).migrate().source("urn:shop");
         let app = builder.pipeline(billing).pipeline(importing).transport(transport).build().await.unwrap();
         let running = app.clone();

@@ -140,6 +140,10 @@ impl Transport for RabbitMq {
         Ok(Box::new(RabbitReceiver::new(channel, queue, self.bindings(subscription), subscription)))
     }
 
+    fn source_of(&self, subscription: &Subscription, envelope: &Envelope) -> Option<String> {
+        wire::stored_source(&self.bindings(subscription), envelope)
+    }
+
     async fn publish(&self, batch: &[&Envelope]) -> Vec<Result<(), PublishError>> {
         self.publish_suspects_apart(batch).await
     }

@@ -16,6 +16,11 @@ const PERSISTENT: u8 = 2;
 const MAX_HEADER_BYTES: usize = 127 * 1024;
 /// A table entry's two lengths and its type.
 const ENTRY_BYTES: usize = 6;
+/// Where a message with no type came from, if none of the replica's routes fits.
+const EXCHANGE: &str = "relayer-exchange";
+const ROUTING_KEY: &str = "relayer-routing-key";
+/// A message with no type at all is a dead letter at once, and no other replica would get to try.
+const NO_KEY: &str = "(no routing key)";
 const YEAR_10000: u64 = 253_402_300_800;
 
 /// One route into a consumer's queue.
@@ -23,6 +28,12 @@ pub(super) struct Route {
     pub(super) exchange: String,
     pub(super) key: String,
     pub(super) is_source: bool,
+}
+
+impl Route {
+    fn source(&self) -> Option<String> {
+        self.is_source.then(|| self.key.clone())
+    }
 }
 
 /// The client panics when it converts a longer text by itself.
@@ -58,27 +69,41 @@ pub(super) fn write(envelope: &Envelope, max_body: usize) -> Result<(ShortString
 
 pub(super) fn read(delivery: Delivery, routes: &[Route]) -> Received {
     let Delivery { delivery_tag, exchange, routing_key, redelivered, properties, data, .. } = delivery;
-    let source = source(routes, exchange.as_str(), routing_key.as_str());
+    let (exchange, key) = (exchange.as_str(), routing_key.as_str());
     let table = properties.headers().iter().flat_map(FieldTable::inner);
     let headers = table.filter_map(|(name, value)| Some((name.as_str(), text(value)?)));
     let content_type = properties.content_type().as_ref().map(|value| value.as_str().as_bytes().into());
-    let native = Native {
-        id: properties.message_id().as_ref().map(ShortString::as_str),
-        message_type: source.is_none().then_some(routing_key.as_str()),
-        key: None,
-    };
+    let native =
+        Native { id: properties.message_id().as_ref().map(ShortString::as_str), message_type: None, key: None };
     let headers = headers.chain(content_type.map(|value| (header::CONTENT_TYPE, value)));
-    Received { source, redelivered, ..Received::new(delivery_tag, Binding::Amqp.read(headers, data.into(), native)) }
+    let mut envelope = Binding::Amqp.read(headers, data.into(), native);
+    // A producer that passes headers on must not name an origin.
+    for name in [EXCHANGE, ROUTING_KEY] {
+        envelope.headers.remove(name);
+    }
+    let route = route(routes, exchange, key);
+    let source = route.and_then(Route::source);
+    if envelope.message_type.is_empty() && source.is_none() {
+        envelope.message_type = if key.is_empty() { NO_KEY } else { key }.into();
+        if route.is_none() {
+            envelope = envelope.with_header(EXCHANGE, exchange).with_header(ROUTING_KEY, key);
+        }
+    }
+    Received { source, redelivered, ..Received::new(delivery_tag, envelope) }
+}
+
+/// The source of a message that `read` found no route for, on a replica with other routes.
+pub(super) fn stored_source(routes: &[Route], envelope: &Envelope) -> Option<String> {
+    route(routes, envelope.headers.get(EXCHANGE)?, envelope.headers.get(ROUTING_KEY)?)?.source()
 }
 
 /// A delivery does not say which binding brought it. One that fits none may be another version's.
-fn source(routes: &[Route], exchange: &str, key: &str) -> Option<String> {
+fn route<'a>(routes: &'a [Route], exchange: &str, key: &str) -> Option<&'a Route> {
     let mut candidates = routes.iter().filter(|route| route.exchange == exchange);
     let fits = |route: &&Route| if route.is_source { pattern::matches(&route.key, key, "#") } else { route.key == key };
     // The default exchange leads straight to the queue, with the queue's name as the key.
     let direct = || routes.iter().find(|route| exchange.is_empty() && route.is_source && route.key == key);
-    let route = candidates.find(fits).or_else(direct)?;
-    route.is_source.then(|| route.key.clone())
+    candidates.find(fits).or_else(direct)
 }
 
 /// Tables and arrays, such as the broker's own `x-death`, have no text.

@@ -1,1 +1,0 @@
-select consumer, count(*) as letters from {exhume}($1, $2) as consumer group by consumer
