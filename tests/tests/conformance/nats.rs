@@ -107,15 +107,24 @@ async fn a_plain_client_publishes_and_reads() {
 }
 
 #[tokio::test]
-async fn a_header_that_the_client_cannot_parse_holds_nothing_up() {
-    let server = Server::start().unwrap();
-    let shop = Shop::open(Nats::new(server.url())).await;
-    publish_raw(&server, &format!("relayer.{PLACED}"), b"NATS/1.0\r\nname: caf\xe9\r\n\r\n", "bad");
-    assert_eq!(shop.dead_letter().await, b"bad");
+async fn a_header_or_subject_that_the_client_cannot_parse_holds_nothing_up() {
+    let placed = format!("relayer.{PLACED}");
+    let cases: [(&str, &[u8]); 3] = [
+        (&placed, b"NATS/1.0\r\nname: caf\xe9\r\n\r\n"),
+        (&placed, b"NATS/1.0 200\tx\r\n\r\n"),
+        ("cities.new\u{a0}york", b"NATS/1.0\r\na: b\r\n\r\n"),
+    ];
+    let cases = cases.map(async |(subject, headers)| {
+        let server = Server::start().unwrap();
+        let shop = Shop::open_with(Nats::new(server.url()), importing().source("cities.*")).await;
+        publish_raw(&server, subject, headers, "bad");
+        assert_eq!(shop.dead_letter().await, b"bad");
 
-    let plain = jetstream::new(connect(server.url()).await.unwrap());
-    let stream = plain.get_stream("relayer").await.unwrap();
-    eventually("it is acknowledged", async || has_acknowledged(&stream, 1).await).await;
+        let plain = jetstream::new(connect(server.url()).await.unwrap());
+        let stream = plain.get_stream(plain.stream_by_subject(subject).await.unwrap()).await.unwrap();
+        eventually("it is acknowledged", async || has_acknowledged(&stream, 1).await).await;
+    });
+    futures_util::future::join_all(cases).await;
 }
 
 #[tokio::test]

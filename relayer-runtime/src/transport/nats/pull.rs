@@ -1,22 +1,23 @@
 //! Asking one durable consumer for messages.
 
+use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use async_nats::{Message, Request, StatusCode, Subscriber};
 use futures_util::StreamExt;
 use serde_json::json;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
 use super::api::{Api, ConsumerInfo};
 use super::durable::Durable;
 use crate::error::BoxError;
 
-const LONGEST_EXPIRY: Duration = Duration::from_secs(5);
+/// A stop waits for it.
+const LONGEST_EXPIRY: Duration = Duration::from_millis(500);
 /// 2.9.10 wakes a durable only for the subjects that it was created or loaded with, even once its
 /// filter is removed. A new request wakes it too.
 const UNFILTERED_EXPIRY: Duration = Duration::from_millis(100);
-const STOP_DEADLINE: Duration = Duration::from_secs(1);
 /// How long after its expiry a request is given up. The server does not always announce the end.
 const GRACE: Duration = Duration::from_secs(1);
 /// The server counts a message's subjects against a request's bytes.
@@ -27,9 +28,8 @@ const SUBJECT_BYTES: usize = 8 * 1024;
 pub(super) struct Pull {
     inbox: String,
     replies: Subscriber,
-    /// The server counts an inbox's replies afresh on each connection.
+    /// A request dies with its connection.
     connection: u64,
-    replies_read: u64,
     expiry: Duration,
     requests: u64,
     open: Option<Open>,
@@ -47,7 +47,7 @@ impl Pull {
         let expiry = lease.min(if may_oversleep { UNFILTERED_EXPIRY } else { LONGEST_EXPIRY });
         let (inbox, connection) = (api.client.new_inbox(), api.connections());
         let replies = api.client.subscribe(format!("{inbox}.*")).await?;
-        Ok(Self { inbox, replies, connection, replies_read: 0, expiry, requests: 0, open: None })
+        Ok(Self { inbox, replies, connection, expiry, requests: 0, open: None })
     }
 
     /// Sends a request, unless one is open.
@@ -65,7 +65,8 @@ impl Pull {
         // The largest message must fit, or it would never come.
         let bytes = bytes.max(api.client.max_payload() + SUBJECT_BYTES).min(i32::MAX as usize);
         let body = json!({ "batch": messages, "max_bytes": bytes, "expires": self.expiry.as_nanos() as u64 });
-        send(api, durable, reply.clone(), body.to_string()).await?;
+        let request = Request::new().inbox(reply.clone()).payload(body.to_string().into());
+        api.context.send_request(format!("CONSUMER.MSG.NEXT.{}.{}", durable.stream, durable.name), request).await?;
         self.open = Some(Open { reply, remaining: messages, deadline: Instant::now() + self.expiry + GRACE });
         Ok(())
     }
@@ -73,7 +74,6 @@ impl Pull {
     /// The next message, or `None` when a request has ended.
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>, BoxError>> {
         let message = ready!(self.replies.poll_next_unpin(cx)).ok_or("the NATS client was closed")?;
-        self.replies_read += 1;
         // A stored message can carry a status too, but only it can be acknowledged.
         if message.reply.is_some() {
             self.open.take_if(|open| {
@@ -94,43 +94,16 @@ impl Pull {
         })
     }
 
-    /// Ends the open request, and returns what the server had already sent for it.
-    pub(super) async fn stop(mut self, api: &Api, durable: &Durable) -> Vec<Message> {
+    /// Waits for the open request to end, and returns what came for it. A request cannot be
+    /// withdrawn, and unsubscribing drops the replies that are on their way.
+    pub(super) async fn stop(mut self, api: &Api) -> Vec<Message> {
+        let is_connected = api.require_connection().is_ok() && api.connections() == self.connection;
         let mut late = Vec::new();
-        let Some(Open { remaining, .. }) = self.open else { return late };
-        let stopping = async {
-            if api.require_connection().is_ok() && api.connections() == self.connection {
-                self.close_inbox(api, durable, remaining).await?;
-            } else {
-                self.replies.drain().await?;
-            }
-            while let Some(message) = self.replies.next().await {
-                late.push(message);
-            }
-            // A lookup makes the server forget the request. 2.9.10 would offer it a released
-            // message, and then hold that back for a lease.
-            api.consumer(&durable.stream, &durable.name).await
-        };
-        // Whatever this misses comes again when its lease ends.
-        let _ = timeout(STOP_DEADLINE, stopping).await;
-        late
-    }
-
-    /// A request cannot be withdrawn, and the client's `drain` drops replies that are on their way.
-    /// So both ends agree to close the inbox after a number of replies that none so far can have
-    /// passed. The server's refusals of malformed requests make up that number.
-    async fn close_inbox(&mut self, api: &Api, durable: &Durable, remaining: usize) -> Result<(), BoxError> {
-        // The open request and the one before it may each still end with a status.
-        let most_to_come = remaining as u64 + 2;
-        self.replies.unsubscribe_after(self.replies_read + most_to_come).await?;
-        for _ in 0..most_to_come {
-            send(api, durable, format!("{}.end", self.inbox), "{".into()).await?;
+        loop {
+            let until = self.open.as_ref().filter(|_| is_connected).map_or_else(Instant::now, |open| open.deadline);
+            // Whatever this misses comes again when its lease ends.
+            let Ok(Ok(message)) = timeout_at(until, poll_fn(|cx| self.poll(cx))).await else { return late };
+            late.extend(message);
         }
-        Ok(())
     }
-}
-
-async fn send(api: &Api, durable: &Durable, reply: String, body: String) -> Result<(), BoxError> {
-    let request = Request::new().inbox(reply).payload(body.into());
-    Ok(api.context.send_request(format!("CONSUMER.MSG.NEXT.{}.{}", durable.stream, durable.name), request).await?)
 }

@@ -93,6 +93,11 @@ impl NatsReceiver {
         progress
     }
 
+    fn take_buffered(&self, reading: &mut Reading) -> Result<(), BoxError> {
+        let _ = self.poll_arrivals(reading, &mut Context::from_waker(Waker::noop()))?;
+        Ok(())
+    }
+
     fn take_in(&self, reading: &mut Reading, index: usize, message: Message) {
         let Some(reply) = message.reply else { return };
         let durable = &self.durables[index];
@@ -140,7 +145,7 @@ impl NatsReceiver {
 
     /// Ends the requests, and releases what nobody has been given.
     async fn stop_reading(&self, reading: &mut Reading) -> Result<(), BoxError> {
-        let stops = reading.pulls.drain(..).zip(&self.durables).map(|(pull, durable)| pull.stop(&self.api, durable));
+        let stops = reading.pulls.drain(..).map(|pull| pull.stop(&self.api));
         let late = join_all(stops).await.into_iter().flatten().filter_map(|message| message.reply).collect();
         self.answer(late, RELEASE).await?;
         let tags: Vec<u64> = reading.arrived.drain(..).map(|arrival| arrival.received.tag).collect();
@@ -168,6 +173,8 @@ impl Receiver for NatsReceiver {
         let reading = &mut *self.reading.lock().await;
         while !demand.stop.is_cancelled() {
             self.check_health(reading).await?;
+            // Replies to an expired request must not count against the next one.
+            self.take_buffered(reading)?;
             self.skip_unwanted(reading).await?;
             if !reading.arrived.is_empty() {
                 return Ok(demand.take(|| reading.arrived.pop_front().map(|arrival| arrival.received)));
@@ -190,9 +197,7 @@ impl Receiver for NatsReceiver {
         let mut tags = tags.to_vec();
         // The timer also runs for what an open request has brought since the last `receive`.
         if let Ok(mut reading) = self.reading.try_lock() {
-            if let Poll::Ready(Err(error)) = self.poll_arrivals(&mut reading, &mut Context::from_waker(Waker::noop())) {
-                return Err(error);
-            }
+            self.take_buffered(&mut reading)?;
             tags.extend(reading.arrived.iter().map(|arrival| arrival.received.tag));
         }
         let replies = {

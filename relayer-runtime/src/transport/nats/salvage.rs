@@ -1,6 +1,6 @@
 //! Messages that the client cannot read.
 //!
-//! A header that is not UTF-8, or has a bad name, makes the client drop its connection, on every
+//! A header or subject that it cannot parse makes the client drop its connection, on every
 //! delivery. After a reconnect, such messages are fetched through the API, where headers are Base64.
 
 use std::time::{Duration, Instant};
@@ -36,7 +36,7 @@ pub(super) async fn unreadable(
         seq = message.seq;
         bytes += message.hdrs.len() + message.data.len();
         let block = BASE64_STANDARD.decode(&message.hdrs)?;
-        if is_readable(&block) && !message.subject.contains(char::REPLACEMENT_CHARACTER) {
+        if is_readable(&message.subject, &block) {
             continue;
         }
         let reply = Subject::from(format!("$JS.ACK.{}.{}.1.{seq}.1.0.0", durable.stream, durable.name));
@@ -54,11 +54,16 @@ pub(super) async fn unreadable(
 }
 
 /// Errs towards `false`, which costs no more than a duplicate.
-fn is_readable(block: &[u8]) -> bool {
+fn is_readable(subject: &str, block: &[u8]) -> bool {
+    // The client splits the line that has the subject at every kind of space, not only at ASCII's.
+    if subject.contains(|c: char| c == char::REPLACEMENT_CHARACTER || c.is_whitespace()) {
+        return false;
+    }
     let Ok(text) = str::from_utf8(block) else { return false };
     let mut lines = text.lines();
     let Some(first) = lines.next() else { return true };
-    let is_status = |rest: &str| rest.split_whitespace().next().is_none_or(|code| code.parse::<StatusCode>().is_ok());
+    let is_code = |code: &str| code.is_empty() || code.parse::<StatusCode>().is_ok();
+    let is_status = |rest: &str| rest.trim().split(' ').next().is_none_or(is_code);
     let is_header = |line: &str| line.split_once(':').is_some_and(|(name, _)| name.parse::<HeaderName>().is_ok());
     first.strip_prefix("NATS/1.0").is_some_and(is_status) && lines.all(|line| line.is_empty() || is_header(line))
 }
