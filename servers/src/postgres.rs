@@ -79,17 +79,17 @@ impl Postgres {
 
     /// Shuts the server down cleanly, and keeps its data.
     pub fn stop(&self) -> io::Result<()> {
-        run(self.pg_ctl("stop").args(["-m", "fast"]))
+        run(self.pg_ctl("stop").args(["-m", "fast"])).map(drop)
     }
 
     /// Ends the server without a checkpoint, so that its next start is a crash recovery.
     pub fn crash(&self) -> io::Result<()> {
-        run(self.pg_ctl("stop").args(["-m", "immediate"]))
+        run(self.pg_ctl("stop").args(["-m", "immediate"])).map(drop)
     }
 
     /// Starts the server again after [`stop`](Self::stop) or [`crash`](Self::crash).
     pub fn resume(&self) -> io::Result<()> {
-        run(self.pg_ctl("start").args(["-l", "log", "-o", &self.options])).map_err(|error| {
+        run(self.pg_ctl("start").args(["-l", "log", "-o", &self.options])).map(drop).map_err(|error| {
             let log = fs::read_to_string(self.log()).unwrap_or_default();
             io::Error::other(format!("{error}{log}"))
         })

@@ -66,9 +66,11 @@ impl Proxy {
         self.shared.round_trips.load(SeqCst)
     }
 
-    /// Closes every open connection.
-    pub fn cut_all(&self) {
-        self.shared.links.lock().values().for_each(|link| link.cut());
+    /// Closes every open connection, and says whether there was one.
+    pub fn cut_all(&self) -> bool {
+        let links = std::mem::take(&mut *self.shared.links.lock());
+        links.values().for_each(|link| link.cut());
+        !links.is_empty()
     }
 
     /// Makes every open connection swallow its bytes without closing. New connections work.
@@ -79,6 +81,11 @@ impl Proxy {
     /// Closes the next connection whose client sends `text`, once.
     pub fn cut_at(&self, text: &str, when: Cut) {
         *self.shared.trap.lock() = Some((text.as_bytes().to_vec(), when));
+    }
+
+    /// Withdraws the last [`cut_at`](Self::cut_at), and says whether it was still waiting.
+    pub fn disarm(&self) -> bool {
+        self.shared.trap.lock().take().is_some()
     }
 
     /// Whether the last [`cut_at`](Self::cut_at) is still waiting for its text.

@@ -95,8 +95,8 @@ impl RabbitMq {
         self.node.start(&mut self.command("rabbitmq-server"), self.port)
     }
 
-    /// Runs `rabbitmqctl` on this node.
-    pub fn control(&self, arguments: &[&str]) -> io::Result<()> {
+    /// Runs `rabbitmqctl` on this node, and returns its output.
+    pub fn control(&self, arguments: &[&str]) -> io::Result<String> {
         run(self.command("rabbitmqctl").args(arguments))
     }
 

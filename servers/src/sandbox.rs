@@ -63,11 +63,11 @@ impl Drop for Sandbox {
     }
 }
 
-/// Runs a command to its end, and turns a failure into an error that carries its output.
-pub(crate) fn run(command: &mut Command) -> io::Result<()> {
+/// Runs a command to its end, and returns its output. The error of a failure carries that too.
+pub(crate) fn run(command: &mut Command) -> io::Result<String> {
     let output = command.output()?;
     if output.status.success() {
-        return Ok(());
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     Err(io::Error::other(format!("{} failed: {said}", command.get_program().display())))

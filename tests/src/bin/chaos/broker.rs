@@ -51,6 +51,32 @@ impl Broker {
     pub fn resume(&self) -> io::Result<()> {
         on_server!(self, resume())
     }
+
+    /// Each subscription, with its number of messages that are not acknowledged.
+    pub async fn backlogs(&self) -> Result<Vec<(String, u64)>> {
+        match self {
+            Self::Nats(server) => nats_backlogs(server).await,
+            Self::RabbitMq(server) => {
+                let list = ["list_queues", "name", "messages", "--quiet", "--no-table-headers"];
+                let table = tokio::task::block_in_place(|| server.control(&list))?;
+                let rows = table.lines().filter_map(|line| line.split_once('\t'));
+                rows.map(|(queue, messages)| Ok((queue.into(), messages.parse()?))).collect()
+            }
+        }
+    }
+}
+
+#[cfg(feature = "nats")]
+async fn nats_backlogs(server: &Nats) -> Result<Vec<(String, u64)>> {
+    use futures_util::TryStreamExt;
+    let jetstream = async_nats::jetstream::new(async_nats::connect(server.url()).await?);
+    let consumers = jetstream.get_stream("relayer").await?.consumers();
+    Ok(consumers.map_ok(|one| (one.name, one.num_pending + one.num_ack_pending as u64)).try_collect().await?)
+}
+
+#[cfg(not(feature = "nats"))]
+async fn nats_backlogs(_: &Nats) -> Result<Vec<(String, u64)>> {
+    bail!("this build lacks the transport: turn on its cargo feature")
 }
 
 /// Makes the broker at `url` the app's default transport.

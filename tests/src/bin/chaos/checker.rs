@@ -1,4 +1,4 @@
-//! Judges a run by plain SQL. It uses nothing of the runtime.
+//! Judges a run by plain SQL and the broker's own counts. It uses nothing of the runtime.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,6 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use sqlx::{PgConnection, PgPool};
 use tokio::time::{Instant, sleep};
+
+use crate::broker::Broker;
 
 /// Longer than a lease, so that a delivery that is still held somewhere has come again.
 const QUIET: Duration = Duration::from_secs(3);
@@ -18,6 +20,12 @@ pub struct Rule {
     pub name: String,
     pub violations: i32,
     pub examples: Vec<String>,
+}
+
+impl Rule {
+    pub fn with_cases(name: &str, cases: Vec<String>) -> Self {
+        Self { name: name.into(), violations: cases.len() as i32, examples: cases }
+    }
 }
 
 /// Closes the bank, and waits until its work is done or has come to a standstill.
@@ -42,6 +50,21 @@ pub async fn drain(pool: &PgPool) -> Result<()> {
         sleep(Duration::from_millis(100)).await;
     }
     Ok(())
+}
+
+/// Waits for the broker to empty, and says what it still holds.
+pub async fn stuck_on(broker: &Broker) -> Result<Rule> {
+    let started = Instant::now();
+    loop {
+        let backlogs = broker.backlogs().await?;
+        ensure!(!backlogs.is_empty(), "the checker cannot see the broker's subscriptions");
+        let stuck = backlogs.iter().filter(|(_, messages)| *messages > 0);
+        let stuck: Vec<_> = stuck.map(|(name, messages)| format!("{messages} in {name}")).collect();
+        if stuck.is_empty() || started.elapsed() > STANDSTILL {
+            return Ok(Rule::with_cases("subscriptions with stuck messages", stuck));
+        }
+        sleep(QUIET).await;
+    }
 }
 
 /// Returns the counts of the run, and how each rule fared.

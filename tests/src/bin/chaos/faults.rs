@@ -32,6 +32,7 @@ pub struct Score {
 
 /// Returns once the last fault is over.
 pub async fn inflict(world: &Arc<World>, schedule: Vec<Strike>) -> Result<BTreeMap<Fault, Score>> {
+    rehearse_ambushes(world).await?;
     let started = Instant::now();
     let mut strikes = JoinSet::new();
     for strike in schedule {
@@ -54,6 +55,20 @@ pub async fn inflict(world: &Arc<World>, schedule: Vec<Strike>) -> Result<BTreeM
         ensure!(score.hits > 0 || score.misses < MOST_MISSES, "the fault {fault:?} never hit anything");
     }
     Ok(scores)
+}
+
+/// A short run cannot tell bad luck from a text that the replicas no longer send.
+async fn rehearse_ambushes(world: &World) -> Result<()> {
+    let site = &world.sites[0];
+    let to_broker = site.to_broker.as_ref().map(|proxy| (proxy, PUBLISH));
+    for (proxy, text) in [(&site.to_database, COMMIT)].into_iter().chain(to_broker) {
+        let mut misses = 0;
+        while !ambush(Some(proxy), text, Cut::BeforeReply).await? {
+            misses += 1;
+            ensure!(misses < MOST_MISSES, "no replica sends {text:?}, so no connection can be cut there");
+        }
+    }
+    Ok(())
 }
 
 impl Strike {
@@ -126,8 +141,7 @@ async fn cut(proxy: Option<&Mutex<Proxy>>, silence: Duration) -> Result<bool> {
             proxy.silence_all();
             sleep(silence).await;
         }
-        proxy.cut_all();
-        Ok(true)
+        Ok(proxy.cut_all())
     })
     .await
 }
@@ -139,7 +153,7 @@ async fn ambush(proxy: Option<&Mutex<Proxy>>, text: &'static str, when: Cut) -> 
         while proxy.is_armed() && Instant::now() < deadline {
             sleep(Duration::from_millis(10)).await;
         }
-        Ok(!proxy.is_armed())
+        Ok(!proxy.disarm())
     })
     .await
 }

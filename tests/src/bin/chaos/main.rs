@@ -76,13 +76,18 @@ async fn trial(world: &Arc<World>, schedule: Vec<Strike>) -> Result<bool> {
     let scores = faults::inflict(world, schedule).await?;
     let calm = Instant::now();
     checker::drain(&world.pool).await?;
+    let on_broker = match &world.broker {
+        Some(broker) => Some(checker::stuck_on(&*broker.lock().await).await?),
+        None => None,
+    };
     println!("drained for {:.0?}", calm.elapsed());
     let mut complaints = Vec::new();
     for site in &world.sites {
         complaints.extend(site.replica.lock().await.retire().await.err().map(|error| error.to_string()));
     }
     let (counts, mut rules) = checker::check(&world.pool, &world.receipts).await?;
-    rules.push(Rule { name: "unhealthy replicas".into(), violations: complaints.len() as i32, examples: complaints });
+    rules.extend(on_broker);
+    rules.push(Rule::with_cases("unhealthy replicas", complaints));
 
     counts.iter().for_each(|(name, count)| println!("{count:>9}  {name}"));
     println!("{:>9}  faults", scores.values().map(|score| score.hits).sum::<u64>());

@@ -48,6 +48,9 @@ rules (rule, cases) as (values
     ('wrong dead letters', array(
         select format('%s of %s: %s', consumer, transfer, cause) from letters left join transfers on id = transfer
         where not (suspicious is true and consumer = 'bank.audit' and cause like '%suspicious transfer%')
+        union all
+        select format('%s of %s, %s times', consumer, transfer, count(*)) from letters
+        group by consumer, transfer having count(*) > 1
     )),
     ('missing dead letters', array(
         select id::text from transfers where suspicious
