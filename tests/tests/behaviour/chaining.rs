@@ -38,6 +38,8 @@ async fn the_claim_is_prepared_again_when_it_is_gone_and_the_session_gets_its_ti
             .max_connections(1)
             .after_connect(move |conn, _| Box::pin(async move { sqlx::raw_sql(set).execute(conn).await.map(drop) }));
         let pool = pool.connect_lazy(&world.url).unwrap();
+        let backend = async || sqlx::query_scalar::<_, i32>("select pg_backend_pid()").fetch_one(&pool).await.unwrap();
+        let first_backend = backend().await;
         // PostgreSQL 13 and 14 cannot parse this many milliseconds as an interval.
         let options = ContextOptions::new().retention(Duration::from_secs(400 * 24 * 3600));
         drain(&world, world.bare().context_with::<Db>(pool.clone(), options)).await;
@@ -45,7 +47,7 @@ async fn the_claim_is_prepared_again_when_it_is_gone_and_the_session_gets_its_ti
         assert!(world.probe.count("prepared") > 3);
         assert_eq!(world.probe.count(&format!("{} 40s", own.split(' ').next().unwrap())), 200);
         let after = sqlx::query_scalar::<_, String>(sqlx::AssertSqlSafe(format!("select {TIMEOUTS}")));
-        assert_eq!(after.fetch_one(&pool).await.unwrap(), own);
+        assert_eq!((&*after.fetch_one(&pool).await.unwrap(), backend().await), (own, first_backend));
     }
 }
 
@@ -54,6 +56,22 @@ async fn behind_a_pooler_the_claim_is_never_prepared() {
     let world = World::new().await;
     drain(&world, world.bare().context_with::<Db>(world.pool_of(2), ContextOptions::new().behind_pooler(true))).await;
     assert_eq!((world.probe.count("prepared"), world.probe.count("0 40s")), (0, 200));
+}
+
+#[tokio::test]
+async fn behind_a_pooler_that_was_not_declared_the_claim_is_never_prepared() {
+    let world = World::new().await;
+    world.app().build().await.unwrap();
+    let (pool, _pooler) = start_pooler(&world, "pool_mode = session").await;
+    drain(&world, world.bare().context::<Db>(pool)).await;
+    assert_eq!(world.probe.count("prepared"), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn with_a_synchronous_standby_every_claim_is_the_one_that_waits_for_it() {
+    let (world, _server) = World::private(&["synchronous_standby_names=absent", "synchronous_commit=local"]).await;
+    drain(&world, world.app()).await;
+    assert_eq!(world.probe.count("prepared"), 0);
 }
 
 #[tokio::test]

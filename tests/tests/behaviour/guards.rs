@@ -99,6 +99,50 @@ async fn a_nested_begin_that_is_cancelled_or_fails_stops_the_statements_after_it
 }
 
 #[tokio::test]
+async fn a_timeout_in_a_nested_begin_is_retried_unless_a_statement_ran_outside_the_transaction() {
+    #[consumer(name = "interrupted", context = Db, timeout = "1s", retry(attempts = 2, delay = "1ms"))]
+    async fn handle(how: Step, tx: &mut Tx<Db>, delivery: &Delivery) -> Result<()> {
+        let conn = tx.conn();
+        if delivery.attempt() > 1 {
+            return Ok(write(conn, how.n).await?);
+        } else if how.key == "waits" {
+            assert!(conn.execute("select pg_sleep(2)").now_or_never().is_none());
+            conn.begin().await?;
+        } else {
+            assert!(conn.execute("select 1 / 0").await.is_err() && conn.begin().await.is_err());
+            conn.execute("select").await?;
+        }
+        std::future::pending().await
+    }
+    let world = World::new().await;
+    let app = start(world.app().consumer::<handle>()).await;
+    send(&app, [step("waits", 1), step("goes on", 2)]).await;
+    world.drained().await;
+    assert_eq!(world.effects().await, [1]);
+    assert_says(&dead_letters(&app).await[0].cause, &["was lost"]);
+}
+
+#[tokio::test]
+async fn a_leaked_nested_transaction_fails_its_attempt_and_not_the_next() {
+    #[consumer(name = "leaking", context = Db, retry(attempts = 1), concurrency = 1)]
+    async fn handle(order: Placed, tx: &mut Tx<Db>) -> Result<()> {
+        let mut nested = tx.begin().await?;
+        write(&mut nested, order.0).await?;
+        if order.0 == 1 {
+            std::mem::forget(nested);
+            return Ok(());
+        }
+        Ok(nested.commit().await?)
+    }
+    let world = World::new().await;
+    let app = start(world.bare().context::<Db>(world.pool_of(1)).consumer::<handle>()).await;
+    send(&app, (0..4).map(Placed)).await;
+    world.drained().await;
+    assert_eq!(world.sorted_effects().await, [0, 2, 3]);
+    assert_says(&dead_letters(&app).await[0].cause, &["leaked"]);
+}
+
+#[tokio::test]
 async fn work_on_another_connection_is_outside_the_transaction_and_the_delivery_id_can_key_it() {
     #[consumer(name = "outside", context = Db, retry(delay = "1ms"))]
     async fn handle(_: Placed, pool: State<sqlx::PgPool>, delivery: &Delivery) -> Result<()> {

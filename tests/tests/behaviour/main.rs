@@ -2,9 +2,11 @@
 
 mod chaining;
 mod composition;
+mod connections;
 mod crashes;
 mod dead_letters;
 mod dispatch;
+mod errors;
 mod failures;
 mod guards;
 mod identity;

@@ -90,3 +90,15 @@ async fn after_a_disposal_error_the_delivery_comes_again_and_is_acknowledged_as_
     assert_eq!((world.committed().await, dead_letters(&app).await.len()), ([1, 1, 1], 0));
     assert_eq!((metrics.total("relayer.inbox.duplicates"), metrics.total("relayer.retries")), (1.0, 0.0));
 }
+
+#[tokio::test]
+async fn a_service_that_only_the_handler_takes_is_created_for_it() {
+    #[consumer(name = "alone", context = Db, retry(attempts = 1))]
+    async fn handle(_: Placed, tx: &mut Tx<Db>, unit: Scoped<Unit>) -> Result<()> {
+        Ok(write(tx, unit.number as i32).await?)
+    }
+    let world = World::new().await;
+    let pipeline = world.by_hand::<Db>(handle::pipeline()).scoped::<Unit>().state(world.pool.clone());
+    pipeline.build().await.unwrap().deliver(delivery(&Placed(1)), ()).await.unwrap();
+    assert_eq!(world.probe.events(), ["create", "dispose 1 sees 1", "settle Complete"]);
+}

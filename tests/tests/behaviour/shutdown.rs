@@ -49,6 +49,21 @@ async fn a_stop_drains_running_work_releases_the_rest_and_spends_no_attempt() {
 }
 
 #[tokio::test]
+async fn a_stop_during_a_quick_retry_keeps_the_record_of_the_failed_attempt() {
+    #[consumer(name = "retrying", context = Db, retry(delay = "1ms"))]
+    async fn handle(_: Placed, probe: State<Probe>) -> Result<()> {
+        ensure!(probe.note("run") > 1, "the first fails");
+        std::future::pending().await
+    }
+    let world = World::new().await;
+    let app = start(world.app().consumer::<handle>().tuning(brisk().shutdown_timeout(millis(1)))).await;
+    send(&app, [Placed(1)]).await;
+    world.probe.until_times("run", 2).await;
+    app.stop().await;
+    assert_eq!(world.count("relayer.messages where attempts = 1 and lease is null").await, 1);
+}
+
+#[tokio::test]
 async fn run_stops_gracefully_on_sigterm_and_sigint() {
     if let Some(world) = World::of_parent() {
         return world.app().consumer::<bill>().build().await.unwrap().run().await.unwrap();

@@ -215,3 +215,27 @@ async fn handlers_of_different_types_share_a_name_and_old_names_are_accepted() {
     world.until_count("relayer.inbox where consumer = 'billing'", 2).await;
     assert_eq!(world.effects().await, [3, -3]);
 }
+
+#[tokio::test]
+async fn middleware_that_drops_the_handler_half_way_cannot_commit() {
+    struct Impatient;
+    impl Middleware for Impatient {
+        async fn call(&self, attempt: &mut Attempt, next: Next<'_>) -> Result<(), BoxError> {
+            let probe = attempt.state::<Probe>()?;
+            tokio::select! {
+                result = next.run(attempt) => result,
+                () = probe.until("written") => Ok(()),
+            }
+        }
+    }
+    #[consumer(name = "halved", context = Db, middleware(Impatient), retry(attempts = 1))]
+    async fn handle(order: Placed, tx: &mut Tx<Db>, probe: State<Probe>) -> Result<()> {
+        write(tx, order.0).await?;
+        probe.note("written");
+        std::future::pending().await
+    }
+    let world = World::new().await;
+    let pipeline = world.by_hand::<Db>(handle::pipeline()).build().await.unwrap();
+    assert_says(format!("{:?}", pipeline.deliver(delivery(&Placed(1)), ()).await), &["DeadLetter", "dropped"]);
+    assert_eq!(world.committed().await, [0, 0, 0]);
+}
