@@ -4,25 +4,26 @@ const MASK: &str = "***";
 pub fn mask_passwords(text: &str) -> String {
     // Some JSON writers escape their slashes.
     let text = ["://", r":\/\/"].iter().fold(text.to_owned(), |text, slashes| {
-        mask_after(&text, slashes, |before, rest| url_password(before, rest.split(slashes).next()?))
+        mask_after(&text, &[slashes], |before, rest, _| url_password(before, rest.split(slashes).next()?))
     });
-    let names = ["password", "passwd", "pwd"];
-    names.iter().fold(text, |text, name| mask_after(&text, name, |_, rest| parameter_value(rest)))
+    mask_after(&text, &["password", "passwd", "pwd"], |_, rest, masked| parameter_value(rest, masked))
 }
 
-/// Masks what `secret` finds in the text that follows each `marker`.
-fn mask_after(text: &str, marker: &str, secret: impl Fn(&str, &str) -> Option<(usize, usize)>) -> String {
+/// Masks what `secret` finds after each marker. It gets the text before and after, and how much of
+/// the latter is masked already: a password can hold a marker, or run into the next one.
+fn mask_after(text: &str, markers: &[&str], secret: impl Fn(&str, &str, usize) -> Option<(usize, usize)>) -> String {
     let lower = text.to_ascii_lowercase();
-    let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
-    for (at, _) in lower.match_indices(marker) {
+    let mut found: Vec<_> = markers.iter().flat_map(|marker| lower.match_indices(marker)).collect();
+    found.sort();
+    let (mut masked, mut copied) = (String::with_capacity(text.len()), 0_usize);
+    for (at, marker) in found {
         let start = at + marker.len();
-        // A password can hold the marker too.
-        if at >= copied
-            && let Some((from, to)) = secret(&lower[..at], &text[start..]).filter(|(from, to)| from < to)
-        {
+        let secret = secret(&lower[..at], &text[start..], copied.saturating_sub(start));
+        let Some((from, to)) = secret.filter(|(from, to)| from < to) else { continue };
+        if start + from > copied {
             masked.extend([&text[copied..start + from], MASK]);
-            copied = start + to;
         }
+        copied = copied.max(start + to);
     }
     masked + &text[copied..]
 }
@@ -39,12 +40,15 @@ fn url_password(before: &str, rest: &str) -> Option<(usize, usize)> {
 }
 
 /// A quoted value runs to its closing quote, which inside JSON has a backslash before it.
-fn parameter_value(rest: &str) -> Option<(usize, usize)> {
+fn parameter_value(rest: &str, masked: usize) -> Option<(usize, usize)> {
     let value = rest.trim_start_matches(' ').strip_prefix('=')?.trim_start_matches(' ');
     let quote = ["\\\"", "\"", "'"].into_iter().find(|quote| value.starts_with(quote));
     let inside = &value[quote.map_or(0, str::len)..];
-    let end = quote.map_or_else(|| inside.find(|c| ends_word(c) || c == '&'), |quote| inside.find(quote));
     let from = rest.len() - inside.len();
+    if quote.is_none() && from < masked {
+        return None;
+    }
+    let end = quote.map_or_else(|| inside.find(|c| ends_word(c) || c == '&'), |quote| inside.find(quote));
     Some((from, from + end.unwrap_or(inside.len())))
 }
 
@@ -68,6 +72,8 @@ mod tests {
             ("host=db password = 'a b' user=x", "host=db password = '***' user=x"),
             (r#"{"dsn":"pwd=\"a b\"","to":"password="x""}"#, r#"{"dsn":"pwd=\"***\"","to":"password="***""}"#),
             ("password=Password123! pwd='my pwd=x'", "password=*** pwd='***'"),
+            (r#"Password=a;SslPwd="hunter2""#, r#"Password=***"***""#),
+            ("password=a,sslpassword='my secret' pwd=a;pwd = b", "password=***' pwd=*** = ***"),
             ("https://me:1234@host", "https://me:***@host"),
         ] {
             assert_eq!(mask_passwords(text), masked);
