@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use relayer_migrations::Location;
 use serde::Serialize;
 
 use super::Admin;
@@ -36,6 +35,7 @@ pub struct Backlog {
 #[derive(Default)]
 pub(super) struct Counter {
     turn: Arc<tokio::sync::Mutex<()>>,
+    /// `None` after a failure.
     pub(super) last: Mutex<Option<Count>>,
 }
 
@@ -54,12 +54,13 @@ impl Admin {
     /// It is meant for health probes and gauges, and fails whenever the database does. From 100,000
     /// rows on, a count is given again for a while, so that counting takes 2% of a connection's time.
     pub async fn backlog(&self) -> Result<Vec<Backlog>, Error> {
+        // A count that is given again must not hide an outage.
+        self.0.home.recorded(Role::Outbox).await?;
         self.recent_backlog(Duration::ZERO).await
     }
 
     /// For a caller that can do with any count up to `age` old.
     pub(crate) async fn recent_backlog(&self, age: Duration) -> Result<Vec<Backlog>, Error> {
-        let locations = self.0.home.locations(&[Role::Outbox]).await?;
         let count = async {
             let turn = self.0.counter.turn.clone().lock_owned().await;
             let last = self.0.counter.last.lock().clone();
@@ -68,7 +69,11 @@ impl Admin {
             }
             let admin = self.clone();
             // The server would go on counting after a probe gave up, so the answer is kept for the next one.
-            let task = tokio::spawn(async move { (admin.count_backlog(locations).await, turn).0 });
+            let task = tokio::spawn(async move {
+                let (count, _turn) = (admin.count_backlog().await, turn);
+                *admin.0.counter.last.lock() = count.as_ref().ok().cloned();
+                count.map(|count| count.backlog)
+            });
             task.await.map_err(|error| sqlx::Error::Io(error.into()))?
         };
         let last = self.0.counter.last.lock().clone();
@@ -78,10 +83,10 @@ impl Admin {
         }
     }
 
-    async fn count_backlog(&self, locations: Vec<Location>) -> Result<Vec<Backlog>, Error> {
+    async fn count_backlog(&self) -> Result<Count, Error> {
         let started = Instant::now();
         let mut lanes = BTreeMap::new();
-        for location in locations {
+        for location in self.0.home.locations(&[Role::Outbox]).await? {
             // A probe does not queue behind operators, and gives up on a silent server as soon as the app does.
             add_rows(&mut lanes, self.0.home.database.fetch(query_at(&location, sql_file!("admin/lanes"))).await?)?;
         }
@@ -91,9 +96,7 @@ impl Admin {
             waiting: total.waiting(),
             oldest: total.oldest,
         });
-        let backlog: Vec<_> = backlog.collect();
         let good_for = if rows >= LARGE { started.elapsed() * REUSE } else { Duration::ZERO };
-        *self.0.counter.last.lock() = Some(Count { backlog: backlog.clone(), ended_at: Instant::now(), good_for });
-        Ok(backlog)
+        Ok(Count { backlog: backlog.collect(), ended_at: Instant::now(), good_for })
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{App, Subscriber};
-use crate::intake::{BrokerReader, Feed, Held, Ledger, RowReader};
+use crate::intake::{BrokerReader, Feed, Ledger, RowReader};
 use crate::lifecycle::TaskGroup;
 use crate::message::Envelope;
 use crate::worker::{Crew, Gate};
@@ -30,7 +30,7 @@ impl App {
                 let feed = Feed::start(task, broker, ledger(), vitals.clone(), acknowledging);
                 let (crew, stop) = (crew.clone(), consuming.stop.clone());
                 consuming.spawn(async move {
-                    feed.read(&stop, |deliveries| deliveries.into_iter().for_each(|one| crew.accept(one))).await;
+                    feed.read(&stop, |deliveries| crew.accept(deliveries)).await;
                     feed.end_deliveries(stop).await;
                     crew.release_waiting();
                 });
@@ -38,27 +38,26 @@ impl App {
 
             let watch = home.watch(name, &self.watching);
             let rows = RowReader::new(home.clone(), name, self.tuning.lease, processor.settings.order, watch);
+            let app = self.clone();
+            let rows = rows.mending(move |envelope| app.with_source(&app.consumers[place], envelope));
             let feed = Feed::start(format!("consumer `{name}`"), rows, ledger(), vitals.clone(), acknowledging);
-            let (app, stop) = (self.clone(), consuming.stop.clone());
+            let stop = consuming.stop.clone();
             consuming.spawn(async move {
-                let accept = |row| crew.accept(app.with_source(&app.consumers[place], row));
-                feed.read(&stop, |rows| rows.into_iter().for_each(accept)).await;
+                feed.read(&stop, |rows| crew.accept(rows)).await;
                 crew.release_waiting();
             });
         }
     }
 
     /// A replica that did not have a source yet may have stored its messages, under a type that nobody takes.
-    fn with_source(&self, Subscriber { processor, subscriptions }: &Subscriber, row: Held) -> Held {
-        if processor.takes(&row.envelope.message_type) {
-            return row;
+    fn with_source(&self, Subscriber { processor, subscriptions }: &Subscriber, stored: &Envelope) -> Option<Envelope> {
+        if processor.takes(&stored.message_type) {
+            return None;
         }
         let source = subscriptions.iter().find_map(|(transport, subscription)| {
-            self.routes.transports[*transport].transport.source_of(subscription, &row.envelope)
-        });
-        let Some(source) = source else { return row };
-        let untyped = Envelope { message_type: String::new(), ..Arc::unwrap_or_clone(row.envelope) };
-        Held { envelope: Arc::new(processor.complete(untyped, Some(&source))), ..row }
+            self.routes.transports[*transport].transport.source_of(subscription, stored)
+        })?;
+        Some(processor.complete(Envelope { message_type: String::new(), ..stored.clone() }, Some(&source)))
     }
 }
 

@@ -10,8 +10,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::run::Phase;
-use super::{App, Relayer};
+use super::{App, Phase, Relayer};
 use crate::admin::Backlog;
 use crate::context::Context;
 use crate::store::within;
@@ -88,20 +87,18 @@ impl App {
     }
 
     async fn sample(&self) -> Arc<Sample> {
-        if let Ok(sample) = tokio::time::timeout(PROBE_TIMEOUT, self.count()).await {
-            *self.sampler.latest.lock() = Arc::new(sample);
-        }
-        self.sampler.latest.lock().clone()
-    }
-
-    async fn count(&self) -> Sample {
         let owners = self.contexts.iter().zip(&self.admins).filter(|(one, _)| self.owner_of(one).id == one.id);
-        let counts = owners.map(async |(context, admin)| (context.id.name, admin.recent_backlog(FRESH_FOR).await));
+        let counts = owners.map(async |(context, admin)| {
+            let lanes = tokio::time::timeout(PROBE_TIMEOUT, admin.recent_backlog(FRESH_FOR)).await;
+            (context.id.name, lanes.ok().and_then(Result::ok))
+        });
         let mut sample = Sample { is_whole: true, lanes: Vec::new() };
         for (name, lanes) in join_all(Vec::from_iter(counts)).await {
-            sample.is_whole &= lanes.is_ok();
+            sample.is_whole &= lanes.is_some();
             sample.lanes.extend(lanes.into_iter().flatten().map(|lane| (name, lane)));
         }
+        let sample = Arc::new(sample);
+        *self.sampler.latest.lock() = sample.clone();
         sample
     }
 

@@ -39,8 +39,17 @@ pub(crate) struct App {
     tuning: Tuning,
     meter: Meter,
     watching: Watching,
-    phase: Mutex<run::Phase>,
+    phase: Mutex<Phase>,
     sampler: health::Sampler,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Built,
+    Running,
+    Stopping,
+    Stopped,
 }
 
 /// A consumer, and what it reads from which of the app's transports.

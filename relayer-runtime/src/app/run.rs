@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::consuming::broker_task;
-use super::{App, Relayer, Subscriber, subscribing};
+use super::{App, Phase, Relayer, Subscriber, subscribing};
 use crate::cleanup::Cleanup;
 use crate::dispatch::Dispatching;
 use crate::error::Error;
@@ -17,15 +17,6 @@ use crate::lifecycle::TaskGroup;
 const DISPATCH_PREFETCH_FACTOR: usize = 4;
 const POLLS_BETWEEN_SUBSCRIPTION_CHECKS: u32 = 10;
 const ALIVE_INTERVAL: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Phase {
-    #[default]
-    Built,
-    Running,
-    Stopping,
-    Stopped,
-}
 
 /// Ends every task if the future of `run` is dropped.
 struct Running<'a> {

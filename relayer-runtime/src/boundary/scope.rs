@@ -118,7 +118,7 @@ impl Services {
         T::needs(self.scoped.entry(TypeId::of::<T>()).or_default());
     }
 
-    /// What is missing for `needs`, or for any registered scoped service.
+    /// What is missing for `needs`.
     pub(crate) fn missing(&self, needs: &Needs) -> Vec<String> {
         let is_met = |need: &&Need| match need.create {
             Some(_) => self.scoped.contains_key(&need.id),

@@ -6,7 +6,7 @@ use tokio::sync::Mutex;
 
 use super::{Arrival, Handle, Reader, Settling, Verdict};
 use crate::error::BoxError;
-use crate::message::{MAX_KEY_BYTES, Order};
+use crate::message::{Envelope, MAX_KEY_BYTES, Order};
 use crate::store::{Hint, LaneWatch, LeasedRow, NewDeadLetter, PutBack, RowRef, Store};
 use crate::transport::{Demand, async_trait};
 
@@ -26,7 +26,11 @@ pub(crate) struct RowReader {
     order: Order,
     watch: LaneWatch,
     cursor: Mutex<Cursor>,
+    mend: Mend,
 }
+
+/// Gives a message its type and key, if the replica that stored it could not.
+type Mend = Box<dyn Fn(&Envelope) -> Option<Envelope> + Send + Sync>;
 
 /// Only saves work: a claim that starts here passes over the index entries of finished rows.
 #[derive(Default)]
@@ -40,7 +44,11 @@ struct Cursor {
 
 impl RowReader {
     pub(crate) fn new(store: Arc<Store>, lane: &str, lease: Duration, order: Order, watch: LaneWatch) -> Self {
-        Self { store, lane: lane.to_owned(), lease, order, watch, cursor: Mutex::default() }
+        Self { store, lane: lane.to_owned(), lease, order, watch, cursor: Mutex::default(), mend: Box::new(|_| None) }
+    }
+
+    pub(crate) fn mending(self, mend: impl Fn(&Envelope) -> Option<Envelope> + Send + Sync + 'static) -> Self {
+        Self { mend: Box::new(mend), ..self }
     }
 
     /// A key that fits no index is past every limit, and is left to become a dead letter.
@@ -82,6 +90,13 @@ impl Reader for RowReader {
         }
         cursor.is_dense = rows.len() > 1 && !rows.iter().any(|row| row.is_head);
         cursor.newest = rows.first().map_or(cursor.newest, |row| row.batch_due);
+        for row in &mut rows {
+            let Some(mended) = (self.mend)(&row.envelope) else { continue };
+            row.envelope = mended;
+            if self.is_out_of_line(row) {
+                self.store.set_key(row.row, row.envelope.key.as_deref()).await?;
+            }
+        }
         let out_of_line: Vec<_> = rows.extract_if(.., |row| self.is_out_of_line(row)).map(|row| row.row).collect();
         cursor.all_admitted &= out_of_line.is_empty();
         self.store.line_up(&self.lane, &out_of_line).await?;

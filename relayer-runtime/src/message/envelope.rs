@@ -3,7 +3,7 @@ use std::fmt;
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::{Codec, Headers, Message, header, identity};
+use super::{Codec, Headers, Message, header};
 use crate::error::SendError;
 use crate::text::storable;
 
@@ -66,7 +66,7 @@ impl Envelope {
 
     /// The id, if it is a UUID in any usual spelling.
     pub(crate) fn uuid(&self) -> Option<Uuid> {
-        identity::parse(self.id.as_deref()?)
+        parse_id(self.id.as_deref()?)
     }
 
     /// Replaces what PostgreSQL cannot store as text. The body keeps its bytes.
@@ -78,6 +78,14 @@ impl Envelope {
             ..self
         }
     }
+}
+
+/// Reads a UUID in any usual spelling, as consumers do.
+pub fn parse_id(text: &str) -> Option<Uuid> {
+    let id = text.trim();
+    let is_urn = id.get(..9).is_some_and(|start| start.eq_ignore_ascii_case("urn:uuid:"));
+    let id = if is_urn { &id[9..] } else { id };
+    Uuid::try_parse(id.strip_prefix('{').and_then(|id| id.strip_suffix('}')).unwrap_or(id)).ok()
 }
 
 /// Leaves out the body, which must not reach a log.

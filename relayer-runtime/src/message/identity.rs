@@ -3,6 +3,8 @@
 use uuid::{Uuid, Variant};
 
 use super::Delivery;
+#[doc(hidden)]
+pub use super::envelope::parse_id as parse;
 use crate::error::BoxError;
 
 /// Accepts an id of any UUID version, for producers that do not make version 7:
@@ -12,15 +14,6 @@ pub fn any_uuid(delivery: &Delivery) -> Result<Uuid, BoxError> {
         None | Some("") => Err("the message has no id".into()),
         Some(_) => delivery.envelope.uuid().ok_or_else(|| "the message id is not a UUID".into()),
     }
-}
-
-/// Reads a UUID in any usual spelling, as consumers do.
-#[doc(hidden)]
-pub fn parse(text: &str) -> Option<Uuid> {
-    let id = text.trim();
-    let is_urn = id.get(..9).is_some_and(|start| start.eq_ignore_ascii_case("urn:uuid:"));
-    let id = if is_urn { &id[9..] } else { id };
-    Uuid::try_parse(id.strip_prefix('{').and_then(|id| id.strip_suffix('}')).unwrap_or(id)).ok()
 }
 
 /// The identity of a consumer that declares none.

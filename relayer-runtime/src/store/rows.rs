@@ -103,6 +103,11 @@ impl Store {
         Ok(self.database.fetch_one(query).await?.try_get::<i32, _>(0)? as usize)
     }
 
+    pub(crate) async fn set_key(&self, row: RowRef, key: Option<&str>) -> sqlx::Result<()> {
+        let query = self.query(sql_file!("set_key")).bind(row.inbox_id).bind(row.seq).bind(row.lease);
+        self.database.fetch(query.bind(key)).await.map(drop)
+    }
+
     /// Gives up leased rows that must wait for their key's turn.
     pub(crate) async fn line_up(&self, lane: &str, rows: &[RowRef]) -> sqlx::Result<()> {
         self.run_unless_empty(rows, || bind_refs(self.query(sql_file!("line_up")).bind(lane), rows)).await

@@ -45,9 +45,11 @@ impl Crew {
         Arc::new(Self { processor, tasks, gate, vitals, task, roster })
     }
 
-    pub(crate) fn accept(self: &Arc<Self>, delivery: Held) {
-        self.processor.metrics.delivered();
-        self.assign(Job::new(delivery), VecDeque::push_back);
+    pub(crate) fn accept(self: &Arc<Self>, deliveries: Vec<Held>) {
+        for delivery in deliveries {
+            self.processor.metrics.delivered();
+            self.assign(Job::new(delivery), VecDeque::push_back);
+        }
     }
 
     /// Lets go of the jobs that have not started.

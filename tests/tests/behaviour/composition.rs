@@ -112,3 +112,9 @@ async fn all_consumers_adds_the_catalogue_without_what_was_registered_by_name() 
     assert_says(found.concat(), &["`elsewhere`: the context `OtherDb` is not registered"]);
     assert!(!found.iter().any(|problem| problem.contains("`needy`") && problem.contains("twice")), "{found:?}");
 }
+
+#[tokio::test]
+async fn a_state_that_is_registered_twice_is_refused() {
+    let world = World::new().await;
+    assert_says(problems(world.app().state(1_u8).state(2_u8)).await.concat(), &["u8", "twice"]);
+}

@@ -86,3 +86,18 @@ async fn a_requested_retry_and_an_unknown_type_leave_the_process_even_with_quick
         assert!(matches!(disposition, Disposition::Retry { next_attempt: 2, .. }), "{disposition:?}");
     }
 }
+
+#[tokio::test]
+async fn a_quick_retry_never_comes_before_its_pause() {
+    #[consumer(name = "pausing", context = Db, retry(delay = "400ms"))]
+    async fn handle(_: Placed, tx: &mut Tx<Db>, delivery: &Delivery) -> Result<()> {
+        ensure!(delivery.attempt() > 1);
+        let is_late = "insert into effects (n) select 1 from relayer.messages where now() >= created_at + '200 ms'";
+        Ok(sqlx::query(is_late).execute(tx.conn()).await.map(drop)?)
+    }
+    let world = World::new().await;
+    let app = start(world.app().consumer::<handle>()).await;
+    send(&app, [Placed(1)]).await;
+    world.drained().await;
+    assert_eq!(world.effects().await, [1]);
+}

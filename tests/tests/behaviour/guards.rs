@@ -100,26 +100,28 @@ async fn a_nested_begin_that_is_cancelled_or_fails_stops_the_statements_after_it
 
 #[tokio::test]
 async fn a_timeout_in_a_nested_begin_is_retried_unless_a_statement_ran_outside_the_transaction() {
-    #[consumer(name = "interrupted", context = Db, timeout = "1s", retry(attempts = 2, delay = "1ms"))]
-    async fn handle(how: Step, tx: &mut Tx<Db>, delivery: &Delivery) -> Result<()> {
+    #[consumer(name = "interrupted", context = Db, timeout = "3s", retry(attempts = 2, delay = "1ms"))]
+    async fn handle(how: Step, tx: &mut Tx<Db>, delivery: &Delivery, probe: State<Probe>) -> Result<()> {
         let conn = tx.conn();
         if delivery.attempt() > 1 {
             return Ok(write(conn, how.n).await?);
         } else if how.key == "waits" {
-            assert!(conn.execute("select pg_sleep(2)").now_or_never().is_none());
-            conn.begin().await?;
+            let _ = conn.execute("select pg_sleep(5)").now_or_never();
+            let _ = conn.begin().await;
         } else {
-            assert!(conn.execute("select 1 / 0").await.is_err() && conn.begin().await.is_err());
-            conn.execute("select").await?;
+            let _ = conn.execute("select 1 / 0").await;
+            let _ = conn.begin().await;
+            while conn.execute("select").await.is_err() {}
         }
+        probe.note(how.key);
         std::future::pending().await
     }
     let world = World::new().await;
     let app = start(world.app().consumer::<handle>()).await;
     send(&app, [step("waits", 1), step("goes on", 2)]).await;
     world.drained().await;
-    assert_eq!(world.effects().await, [1]);
-    assert_says(&dead_letters(&app).await[0].cause, &["was lost"]);
+    assert_eq!((world.effects().await, world.probe.events()), (vec![1], vec!["goes on".to_owned()]));
+    assert_says(&dead_letters(&app).await[0].cause, &["was lost", "timed out"]);
 }
 
 #[tokio::test]

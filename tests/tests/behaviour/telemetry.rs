@@ -54,6 +54,23 @@ async fn health_and_the_gauges_show_the_backlog_and_its_age() {
 }
 
 #[tokio::test]
+async fn the_gauges_stop_while_the_backlog_cannot_be_counted() {
+    let (world, metrics) = (World::new().await, Metrics::new());
+    let tuning = brisk().network_timeout(Duration::from_secs(2));
+    let app = world.app().tuning(tuning).meter_provider(&metrics.provider).build().await.unwrap();
+    let is_reported = async || {
+        app.health().await;
+        !metrics.points("relayer.backlog").is_empty()
+    };
+    eventually("the gauge is sampled", &is_reported).await;
+    let mut holder = world.pool.begin().await.unwrap();
+    sqlx::query("lock table relayer.messages").execute(&mut *holder).await.unwrap();
+    eventually("the gauge stops", async || !is_reported().await).await;
+    holder.rollback().await.unwrap();
+    eventually("the gauge is back", &is_reported).await;
+}
+
+#[tokio::test]
 async fn correlation_and_causation_pass_on_by_themselves() {
     let world = World::new().await;
     let app = start(world.app().consumer::<bill>().consumer::<mail>()).await;

@@ -11,6 +11,7 @@ use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Connection};
 use relayer_runtime::admin::{DeadLetterFilter, Page};
 use relayer_runtime::conformance::{Harness, Setup};
+use relayer_runtime::pipeline::Order;
 use relayer_runtime::testing::TestDatabase;
 use relayer_runtime::transport::{Demand, PublishError, RabbitMq, Transport};
 use relayer_runtime::{PipelineBuilder, Relayer, RelayerBuilder, RetryPolicy, conformance_tests};
@@ -206,7 +207,7 @@ async fn what_an_old_replica_got_from_a_new_source_is_handled_by_the_new_one() {
     let build = async |pipeline: PipelineBuilder| {
         let rabbit = RabbitMq::new(SHARED.url()).exchange(&exchange).source_exchange("#", "amq.fanout");
         let builder = Relayer::builder().context::<ShopDb>(database.pool().clone()).migrate().transport(rabbit);
-        builder.pipeline(pipeline.retry(RetryPolicy::new().attempts(1))).build().await.unwrap()
+        builder.pipeline(pipeline.order(Order::ByKey).retry(RetryPolicy::new().attempts(1))).build().await.unwrap()
     };
     let new = build(importing().source("#")).await;
     let plain = plain_channel().await;
@@ -227,6 +228,10 @@ async fn what_an_old_replica_got_from_a_new_source_is_handled_by_the_new_one() {
     let gives_up =
         eventually("the old replica gives up on two", async || (letters().await, imported().await) == (2, 1));
     old.run_until(gives_up).await.unwrap();
+    let only_in_line = "create function has_turn() returns boolean language sql as
+        $$ select exists (select from relayer.messages where state = 'head' and key in ('2', '3')) $$;
+        alter table relayer.inbox add check (has_turn()) not valid";
+    sqlx::raw_sql(only_in_line).execute(database.pool()).await.unwrap();
     assert_eq!(admin.replay(&all).await.unwrap(), 2);
     new.run_until(eventually("the new replica handles them", async || imported().await == 3)).await.unwrap();
     assert_eq!(letters().await, 0);

@@ -88,6 +88,7 @@ struct Billed {
 #[derive(Serialize, Deserialize, Message)]
 #[message(name = "orders.imported")]
 struct Imported {
+    #[message(key)]
     order: u32,
 }
 
